@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+.PHONY: install demo test export lab docs
+
+install: .venv/installed
+
+.venv/installed: settings.ini setup.py pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+demo: install
+	$(BIN)/scae train shapes --minutes 2 --out runs/demo-$$(date +%Y%m%d-%H%M%S)
+
+test: install
+	$(BIN)/python .ci/check_export.py
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	OMP_NUM_THREADS=1 $(BIN)/nbdev_test --n-workers 2
+	$(BIN)/pytest
+
+export: install
+	$(BIN)/ruff format
+	$(BIN)/nbdev_export
+
+lab: install
+	$(BIN)/jupyter lab nbs
+
+docs: install
+	@command -v quarto >/dev/null || { echo "The site needs Quarto: see https://quarto.org/docs/get-started/" >&2; exit 1; }
+	$(BIN)/nbdev-docs
+	$(BIN)/nbdev-readme
