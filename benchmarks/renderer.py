@@ -1,0 +1,65 @@
+"""The fused renderer against its plain form, forward and backward: time and peak memory.
+
+python benchmarks/renderer.py
+"""
+
+import itertools
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from common import median_ms, report
+
+from scae_nb.scae.kernel import totals
+from scae_nb.scae.poses import compose_pose, warp_of
+from scae_nb.scae.renderer import Drawing, plain_totals
+
+CASES = {  # batch, parts, a part's side, the image's side, channels or classes
+    "128 x 40 parts of 11 px, 40 x 40 mono": (128, 40, 11, 40, 1),
+    "128 x 40 parts of 20 px, 40 x 40 mono": (128, 40, 20, 40, 1),
+    "128 x 40 parts of 60 px, 40 x 40 mono": (128, 40, 60, 40, 1),
+    "32 x 24 parts of 11 px, 64 x 64 RGB": (32, 24, 11, 64, 3),
+    "64 x 24 parts of 11 px, 30 x 30 in 10 colours": (64, 24, 11, 30, 10),
+}
+
+
+def case(batch: int, parts: int, across: int, side: int, channels: int) -> tuple[Drawing, torch.Tensor]:
+    """Present parts with 11 x 11 sprites, freely turned, and as far inside the image as they fit."""
+    shape = (batch, parts)
+    center = side / 2 + max(side - across, 0) * (torch.rand(*shape, 2) - 0.5)
+    pose = compose_pose(center, torch.full((*shape, 2), across / 2), 7 * torch.rand(shape))
+    numbers = [torch.rand(*shape, 1 + channels, 11, 11), warp_of(pose), torch.rand(shape), 1 + torch.rand(shape)]
+    images = torch.randint(10, (batch, side, side)) if channels == 10 else torch.rand(batch, channels, side, side)
+    return Drawing(*numbers, torch.zeros(shape, dtype=torch.bool), torch.full((batch, 2), side)), images
+
+
+def step(form: Callable[..., torch.Tensor], drawing: Drawing, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """The totals, and the gradients of a function of them."""
+    free = [each.detach().requires_grad_() for each in drawing[:4]]
+    sums = form(Drawing(*free, *drawing[4:]), images, torch.tensor(8.0, device=images.device))
+    return sums, *torch.autograd.grad(sums, free, sums.detach())
+
+
+def peak_mb(run: Callable[[], object]) -> float:
+    """The most tensor memory that `run` holds at once. The kernel allocates nothing of its own."""
+    with torch.profiler.profile(profile_memory=True) as profile:
+        run()
+    events = [event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"]
+    return max(itertools.accumulate(event.nbytes() for event in sorted(events, key=lambda e: e.start_ns()))) / 1e6
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    for name, sizes in CASES.items():
+        inputs = case(*sizes)
+        steps = {"fused": partial(step, totals, *inputs), "plain": partial(step, plain_totals, *inputs)}
+        ms, mb = median_ms(steps), {form: peak_mb(run) for form, run in steps.items()}
+        report(
+            name,
+            fused_ms=ms["fused"],
+            plain_ms=ms["plain"],
+            speedup=ms["plain"] / ms["fused"],
+            fused_mb=mb["fused"],
+            plain_mb=mb["plain"],
+            memory_share=mb["fused"] / mb["plain"],
+        )

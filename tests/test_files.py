@@ -1,0 +1,142 @@
+"""Files and arrays as people really save them."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch.testing import assert_close
+
+import scae_nb as sn
+
+PIXELS = np.random.default_rng(0).integers(256, size=(6, 10, 3), dtype=np.uint8)
+EXPECTED = torch.tensor(PIXELS).permute(2, 0, 1) / 255
+TASK = {"train": [{"input": [[1, 2, 3]], "output": [[4], [5]]}], "test": [{"input": [[9]]}]}
+
+
+def read(image, path, **options):
+    image.save(path, **options)
+    return sn.read_images(path)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "pgm"])
+def test_sixteen_bits(tmp_path, suffix):
+    images = read(Image.fromarray(np.array([[0, 13107, 65535]], np.uint16)), tmp_path / f"deep.{suffix}")
+    assert_close(images[0], torch.tensor([[[0, 0.2, 1]]]))
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+def test_exif_rotation_of_a_large_photo(tmp_path, suffix):
+    upright, exif = Image.new("RGB", (600, 1200)), Image.Exif()
+    upright.paste("white", (0, 0, 600, 600))
+    exif[0x0112] = 6
+    images = read(upright.rotate(90, expand=True), tmp_path / f"turned.{suffix}", exif=exif)
+    assert images[0].shape == (3, 64, 32) and images.factor(0) == (18.75, 18.75)
+    assert images[0][:, :30].min() > 0.9 and images[0][:, 34:].max() < 0.1
+
+
+def test_cmyk(tmp_path):
+    images = read(Image.new("CMYK", (8, 8), (0, 255, 255, 0)), tmp_path / "red.jpg")
+    assert_close(images[0][:, 4, 4], torch.tensor([1.0, 0, 0]), atol=0.02, rtol=0)
+
+
+def test_hidden_colours_change_nothing(tmp_path):
+    clear = read(Image.fromarray(np.dstack([PIXELS, np.zeros((6, 10), np.uint8)])), tmp_path / "clear.png")
+    assert_close(clear[0], torch.full((3, 6, 10), 128 / 255))
+
+
+def test_a_mixed_folder_with_strays(tmp_path):
+    (tmp_path / "sub").mkdir()
+    Image.fromarray(PIXELS).save(tmp_path / "sub/é <b>.PNG")
+    Image.new("L", (5, 4), 51).save(tmp_path / "a grey.png")
+    for stray in (".DS_Store", "Thumbs.db", "notes.txt", "._a grey.png", "labels.json"):
+        (tmp_path / stray).write_text("stray")
+    (tmp_path / "sub/up").symlink_to(tmp_path)
+    grey, color = sn.read_images(tmp_path)
+    assert_close(grey, torch.full((3, 4, 5), 0.2))
+    assert_close(color, EXPECTED)
+
+
+def test_a_model_keeps_its_palette(tmp_path):
+    for name, color in {"first/a": "red", "first/b": "blue", "second/a": "red", "third/a": "green"}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.new("RGB", (70, 3), color).quantize().save(tmp_path / f"{name}.png")
+    sn.save(sn.learner(tmp_path / "first", color="categorical").model, tmp_path / "run")
+    model = sn.load(tmp_path / "run")
+    assert torch.equal(sn.read_images(tmp_path / "second", like=model)[0], torch.ones(3, 70, dtype=torch.int64))
+    with pytest.raises(ValueError, match=r"a.png: row 0, column 0 holds \[0, 128, 0\], outside the palette"):
+        sn.read_images(tmp_path / "third", like=model)[0]
+
+
+def test_a_truncated_image(tmp_path):
+    path = tmp_path / "cut.png"
+    Image.fromarray(PIXELS).save(path)
+    path.write_bytes(path.read_bytes()[:120])
+    with pytest.raises(ValueError, match="cut.png"):
+        sn.read_images(path)[0]
+
+
+@pytest.mark.parametrize("array", [PIXELS, PIXELS / 255, PIXELS.transpose(2, 0, 1), PIXELS.astype(np.uint16) * 257])
+def test_arrays_in_any_form(tmp_path, array):
+    np.save(tmp_path / "a.npy", array[None])
+    np.savez(tmp_path / "a.npz", array[None])
+    for source in (array[None], [array], tmp_path / "a.npy", tmp_path / "a.npz"):
+        assert_close(sn.read_images(source)[0], EXPECTED)
+
+
+def test_a_labelled_dataset_and_pillow_images():
+    labelled = torch.utils.data.TensorDataset(EXPECTED[None], torch.tensor([7]))
+    for source in (labelled, [Image.fromarray(PIXELS)], [(Image.fromarray(PIXELS), 7)]):
+        assert_close(sn.read_images(source)[0], EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (PIXELS, "one RGB image or several grey"),
+        (np.zeros((2, 3, 5, 3)), "which axis"),
+        (np.zeros((2, 5, 6, 7)), "which axis"),
+        (np.full((2, 5, 6), 200), "classes or brightness"),
+        (np.full((2, 5, 6), np.nan), "from 0 to 1"),
+        (np.full((2, 5, 6), -1), "outside the palette"),
+        (np.zeros((1, 600, 6), int), "512 pixels"),
+        (np.zeros(4), r"expected \[N, H, W\]"),
+        ([], "no images"),
+        (7, "Expected a path"),
+    ],
+)
+def test_ambiguous_and_bad_arrays(source, message):
+    with pytest.raises(ValueError, match=message):
+        sn.read_images(source)[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("content", [TASK, [TASK], {"007bbfb7": TASK}, [[[1, 2, 3]], [[4], [5]], [[9]]]])
+def test_arc_files(tmp_path, encoding, content):
+    (tmp_path / "task.json").write_text(json.dumps(content, indent=2), encoding, newline="\r\n")
+    assert [grid.tolist() for grid in sn.read_images(tmp_path)] == [[[1, 2, 3]], [[4], [5]], [[9]]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[[1, 2], [3]]", "row 1 of the grid"),
+        ("[[1, 10]]", "row 0, column 1"),
+        ("[[1.5]]", "1.5"),
+        ("{}", "no grid"),
+        ("[[1,", "line 1"),
+    ],
+)
+def test_bad_arc_files(tmp_path, text, message):
+    (tmp_path / "task.json").write_text(text)
+    with pytest.raises(ValueError, match=f"task.json: .*{message}"):
+        sn.read_images(tmp_path)
+
+
+def test_a_folders_own_split_is_kept(tmp_path):
+    for name in ("train/cat/a", "train/dog/b", "test/cat/c"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        Image.fromarray(PIXELS).save(tmp_path / f"{name}.png")
+    learn = sn.learner(tmp_path)
+    assert learn.dls.train.n == 2 and learn.test_images.origin(0)["file"].endswith("c.png")
