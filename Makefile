@@ -1,4 +1,5 @@
 PYTHON ?= python3
+RUN ?= runs/demo-$(shell date +%Y%m%d-%H%M%S)
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
@@ -12,7 +13,7 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(BIN)/scae train shapes --minutes 2 --out runs/demo-$$(date +%Y%m%d-%H%M%S)
+	$(BIN)/scae train shapes --minutes 1.5 --out $(RUN)
 
 test: install
 	$(BIN)/python .ci/check_export.py

@@ -1,12 +1,19 @@
 """What the benchmarks share."""
 
+import argparse
 import json
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import torch
+from fastai.learner import Learner
+
+import scae_nb as sn
+from scae_nb.analysis.pictures import save_pictures
+from scae_nb.training.runs import fit
 
 
 def wait(device: str) -> None:
@@ -30,3 +37,32 @@ def report(what: str, **figures: Any) -> None:
     """Print one result as a line of JSON."""
     rounded = {name: float(f"{value:.4g}") if isinstance(value, float) else value for name, value in figures.items()}
     print(json.dumps({"what": what, **rounded}), flush=True)
+
+
+def trained(source: Any, minutes: float, **settings: Any) -> Learner:
+    """A learner after `minutes` on the schedule that `scae train` uses."""
+    learn = sn.learner(source, **{"seed": 0} | settings)
+    with learn.no_bar(), learn.no_logging():
+        fit(learn, seconds=60 * minutes)
+    return learn
+
+
+def report_quality(what: str, model: sn.SCAE, images: Any, masks: Any = None, **more: Any) -> None:
+    """A model's metrics with its default refinement, and under `raw_` names without it."""
+    raw = {f"raw_{name}": value for name, value in sn.evaluate(model, images, 0, masks).items()}
+    report(what, threads=torch.get_num_threads(), **sn.evaluate(model, images, masks=masks), **raw, **more)
+
+
+def arguments(doc: str | None, cases: Iterable[str], minutes: float) -> argparse.Namespace:
+    """The options of a benchmark that trains: which cases, for how long, and where models and pictures go."""
+    parser = argparse.ArgumentParser(description=doc, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", nargs="*", default=list(cases), help=", ".join(cases))
+    parser.add_argument("--minutes", type=float, default=minutes)
+    parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
+    return parser.parse_args()
+
+
+def keep(model: sn.SCAE, images: Any, run: Path) -> None:
+    """Save a model with its pictures."""
+    sn.save(model, run)
+    save_pictures(model, images, run)

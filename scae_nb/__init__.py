@@ -24,6 +24,7 @@ _HOMES = {
     "shapes": "data.shapes",
     "show_parses": "analysis.pictures",
     "show_templates": "analysis.pictures",
+    "templates_in_use": "analysis.metrics",
 }
 
 

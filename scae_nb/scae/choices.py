@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
-# %% ../../nbs/2_scae/01_choices.ipynb #3e1654b5
+# %% ../../nbs/2_scae/01_choices.ipynb #e6974222
 def straight_through(hard: Tensor, soft: Tensor) -> Tensor:
     "Exactly the value of `hard`, with the gradient of `soft`."
     return hard.detach() + (soft - soft.detach())
@@ -21,7 +21,7 @@ def ste_flip(logits: Tensor) -> Tensor:
     "-1 for a negative logit and +1 otherwise, with the gradient of tanh."
     return straight_through(1 - 2 * (logits < 0).to(logits.dtype), logits.tanh())
 
-# %% ../../nbs/2_scae/01_choices.ipynb #23e8d147
+# %% ../../nbs/2_scae/01_choices.ipynb #e0800684
 def _uniform(like: Tensor) -> Tensor:
     return torch.rand(like.shape, device=like.device).clamp(1e-6, 1 - 1e-6)
 
@@ -35,7 +35,7 @@ def with_logistic(logits: Tensor, noise: float | Tensor = 1.0) -> Tensor:
     "The logits of a yes or no plus logistic noise."
     return logits + (noise * _uniform(logits).logit()).to(logits.dtype)
 
-# %% ../../nbs/2_scae/01_choices.ipynb #bda5c6b0
+# %% ../../nbs/2_scae/01_choices.ipynb #34ffb018
 def gumbel_sigmoid(logits: Tensor, temperature: float | Tensor) -> Tensor:
     "A soft yes or no, which is over a half with probability sigmoid(`logits`)."
     return (with_logistic(logits) / temperature).sigmoid()

@@ -33,30 +33,53 @@ def dilate(maps: Tensor) -> Tensor:
     return maps
 
 
+def _slope(
+    lifted: Tensor, mask: Tensor
+) -> tuple[Float[Tensor, "batch channel height width"], Float[Tensor, "batch 2"]]:
+    "The plane that most pixels lie on, by reweighted least squares, and its mean slope along x and y."
+    ys, xs = (torch.arange(side, device=mask.device, dtype=torch.float64) for side in mask.shape[1:])
+    basis, values = F.pad(torch.cartesian_prod(ys, xs).flip(1), (0, 1), value=1), lifted.double().flatten(2).mT
+    plane, ridge = torch.zeros_like(values), 1e-3 * torch.eye(3).to(basis)
+    for width in (0.2, 0.1, 0.05, 0.03):
+        weighted = basis.T * (mask.flatten(1) / (1 + (values - plane).square().sum(2) / width**2) ** 2)[:, None]
+        fit = torch.linalg.solve(weighted @ basis + ridge, weighted @ values)
+        plane = basis @ fit
+    return plane.mT.reshape(lifted.shape).float(), fit[:, :2].mean(2).float().to(lifted)
+
+
 class Relief(NamedTuple):
     "How images stand out from their backdrops."
 
+    pixels: Float[Tensor, "batch channel height width"]
     backdrop: Float[Tensor, "batch channel"]
+    slope: Float[Tensor, "batch 2"]  # of the backdrop's brightness
     lifted: Float[Tensor, "batch channel height width"]  # the pixels less the backdrop; zero on padding
+    keys: Float[Tensor, "batch channel height width"]  # alike within a part
     strength: Float[Tensor, "batch height width"]  # above 0: may start a claim; 0: a soft edge; -1: backdrop
     coverage: Float[Tensor, "batch height width"]  # 1 inside a part, a fraction on its soft edge, 0 on the backdrop
 
 
-def relief_of(images: Tensor, mask: Bool[Tensor, "batch height width"], config: SCAEConfig) -> Relief:
-    "Tell foreground from backdrop, in images whose padding has been wiped."
-    pixels = config.space.encode(images)
-    backdrop = config.space.typical(pixels, mask)
-    lifted = (pixels - backdrop[..., None, None]) * mask[:, None]
+def relief_of(pixels: Tensor, mask: Bool[Tensor, "batch height width"], config: SCAEConfig) -> Relief:
+    "Tell foreground from backdrop, in images as float channels whose padding has been wiped."
+    backdrop, slope = config.space.typical(pixels, mask), pixels.new_zeros(len(pixels), 2)
+    keys = lifted = (pixels - backdrop[..., None, None]) * mask[:, None]
+    if config.shaded_backdrop:
+        plane, slope = _slope(lifted, mask)
+        lifted = (lifted - plane) * mask[:, None]
     contrast = lifted.square().sum(1).sqrt()
-    left, right, up, down = steps = [neighbor - lifted for neighbor in neighbors(lifted)]
-    alike = sum(step.square().sum(1) < config.tolerance**2 for step in steps)
-    edge = torch.minimum((left * right).sum(1), (up * down).sum(1)) < -((config.contrast / 2) ** 2)
     foreground = contrast > config.contrast
+    left, right, up, down = steps = [neighbor - lifted for neighbor in neighbors(lifted)]
+    edge = torch.minimum((left * right).sum(1), (up * down).sum(1)) < -((config.contrast / 2) ** 2)
+    if config.shaded_parts:  # a ramp is an edge only where the hue changes too
+        keys = lifted / contrast.clamp_min(1e-6)[:, None] * foreground[:, None]
+        steps = [neighbor - keys for neighbor in neighbors(keys)]
+    alike = torch.stack([step.square().sum(1) < config.tolerance**2 for step in steps]).sum(0)
+    edge = edge & (alike < 4) if config.shaded_parts else edge
     strength = torch.where(foreground, (alike + contrast / 2) * ~edge, -1)
     coverage = foreground * torch.where(edge, contrast / dilate(contrast).clamp_min(1e-6), 1)
-    return Relief(backdrop, lifted, strength, coverage)
+    return Relief(pixels, backdrop, slope, lifted, keys, strength, coverage)
 
-# %% ../../nbs/2_scae/09_claims.ipynb #4ed991fb
+# %% ../../nbs/2_scae/09_claims.ipynb #29c6ace4
 _SHIFTS = 3
 
 
@@ -82,7 +105,7 @@ def plain_owners(
         owners = owners.masked_fill(near, capsule)
     return owners
 
-# %% ../../nbs/2_scae/09_claims.ipynb #29c6ace4
+# %% ../../nbs/2_scae/09_claims.ipynb #1ebd73a0
 @kernel
 def _owners(
     keys: NDArray[Any], strength: NDArray[Any], n: int, size: int, tolerance: float, owners: NDArray[Any]
@@ -127,7 +150,7 @@ def owners_of(keys: Tensor, strength: Tensor, n: int, size: int, tolerance: floa
     launch(_owners, keys, strength, n, size, tolerance, owners)
     return owners
 
-# %% ../../nbs/2_scae/09_claims.ipynb #ef2f44e6
+# %% ../../nbs/2_scae/09_claims.ipynb #de4120a5
 MARGIN = 2.2  # half a template's side, in root-mean-square radii
 
 
@@ -144,7 +167,7 @@ class Claims(NamedTuple):
 def claim(relief: Relief, config: SCAEConfig) -> tuple[Int[Tensor, "batch height width"], Claims]:
     "Each pixel's capsule, counted from 1, and each capsule's claim. Coloured templates claim across colours."
     tolerance = config.tolerance if config.template_color == "mono" else torch.inf
-    owners = owners_of(relief.lifted, relief.strength, config.n_affine, config.part_size, tolerance)
+    owners = owners_of(relief.keys, relief.strength, config.n_affine, config.part_size, tolerance)
     owners = torch.where((owners == 0) & (relief.strength == 0), dilate(owners), owners)
 
     weight, solid = relief.coverage, relief.strength > 0
@@ -152,7 +175,7 @@ def claim(relief: Relief, config: SCAEConfig) -> tuple[Int[Tensor, "batch height
     y = rows[:, None]
     maps = [weight * each for each in (1, x, y, x * x, y * y, x * y)] + [
         solid,
-        *(solid[:, None] * relief.lifted).unbind(1),
+        *(solid[:, None] * relief.pixels).unbind(1),
     ]
     blank = weight.new_zeros(len(owners), config.n_affine + 1)
     sums = torch.stack([blank.scatter_add(1, owners.flatten(1), each.flatten(1).to(blank)) for each in maps], 2)
@@ -162,5 +185,5 @@ def claim(relief: Relief, config: SCAEConfig) -> tuple[Int[Tensor, "batch height
     xx, yy, xy = (xx - x * x).clamp_min(0), (yy - y * y).clamp_min(0), xy - x * y
     spread = xx + yy + 1 / 6  # a pixel is a square, not a point
     elongation = torch.cat([xx - yy, 2 * xy], 2) / spread
-    color = relief.backdrop[:, None] + color / count.clamp_min(1)
+    color = torch.where(count > 0, color / count.clamp_min(1), relief.backdrop[:, None])
     return owners, Claims(mass, torch.cat([x, y], 2), MARGIN * spread.sqrt(), elongation, color)

@@ -39,6 +39,9 @@ class SCAEConfig:
     n_objects: Annotated[int, Between(0, 0)] = 0  # there are no object capsules yet
 
     # Claims
+    whole_parts: bool = True  # parts are whole shapes that recur, not patches of something larger
+    shaded_parts: bool = False  # a part keeps its hue but varies in brightness
+    shaded_backdrop: bool = False  # the backdrop's colour slopes across the image
     part_size: Annotated[int, Between(1)] = 24  # pixels across the largest part
     min_area: Positive = 6.0  # pixels in the smallest part worth drawing
     contrast: Positive = 0.1  # how far from the backdrop's colour a part's must be
@@ -56,19 +59,20 @@ class SCAEConfig:
     center_weight: Weight = 0.1
     compact_weight: Weight = 0.01
     smooth_weight: Weight = 0.1
+    shadow_weight: Weight = 0.03  # against opaque black, which on a black backdrop would pass for clear
 
     # The rest of the loss
     blend_weight: Weight = 1.0  # squared error of the redrawn image, for RGB and mono
     presence_weight: Weight = 3.0  # nats that a part must gain for each pixel of `min_area`
-    stretch_weight: Weight = 1.0  # nats for a unit of squared stretch or shear
-    depth_weight: Weight = 1.0  # nats for a unit of squared depth
+    stretch_weight: Weight = 1000.0  # nats for a unit of squared stretch or shear
+    depth_weight: Weight = 0.1  # nats for a unit of squared depth
 
     # Annealing
     sigma: tuple[Positive, Positive] = (0.3, 0.15)  # of a pixel's Gaussian
     temperature: tuple[Positive, Positive] = (1.0, 0.3)  # of presence
-    noise: tuple[Positive, Positive] = (1.0, 0.1)  # on the choice of template, flip and angle
+    noise: tuple[Positive, Positive] = (1.5, 0.7)  # on the choice of template, flip and angle
 
-    refine: Annotated[int, Between(0)] = 0  # the default effort of `parse`
+    refine: Annotated[int, Between(0)] = 6  # the default effort of `parse`: polishing steps, and scans of a hard region
 
     def __post_init__(self) -> None:
         check_fields(self)

@@ -18,10 +18,10 @@ from .choices import with_gumbel
 from .claims import Claims, Relief, claim, relief_of
 from .config import SCAEConfig
 from .renderer import full_precision
-from .search import crops, deal, match, views
+from .search import crop_side, crops, deal, match, views
 from .templates import Templates
 
-# %% ../../nbs/2_scae/11_encoder.ipynb #f9ae56ee
+# %% ../../nbs/2_scae/11_encoder.ipynb #4561fceb
 class ConvTrunk(nn.Module):
     "Features at every fourth pixel."
 
@@ -40,7 +40,7 @@ class ConvTrunk(nn.Module):
         places: Float[Tensor, "batch place 2"],
     ) -> tuple[Float[Tensor, "batch place feature"], Float[Tensor, "batch 1 feature"]]:
         "The features at some places, and their mean over each image."
-        maps, mask = pixels.contiguous(memory_format=torch.channels_last), mask[:, None]
+        maps, mask = pixels.to(memory_format=torch.channels_last, copy=True), mask[:, None]
         for layer, step in zip(self.layers, self.steps):
             mask = mask[..., ::step, ::step]
             maps = layer(maps).relu() * mask
@@ -49,7 +49,7 @@ class ConvTrunk(nn.Module):
         local = F.grid_sample(maps.to(grid.dtype), grid[:, None], align_corners=False)[:, :, 0].mT
         return local, (maps.sum((2, 3)) / mask.sum((2, 3)))[:, None]
 
-# %% ../../nbs/2_scae/11_encoder.ipynb #fefca538
+# %% ../../nbs/2_scae/11_encoder.ipynb #127d22d3
 class Reading(NamedTuple):
     "All that the heads need."
 
@@ -57,6 +57,7 @@ class Reading(NamedTuple):
     claims: Claims
     scores: Float[Tensor, "batch part template flip angle"]  # under fixed binding, only the part's own template
     relief: Relief
+    owners: Int[Tensor, "batch height width"]  # numbered in the order of claiming, from 1
     size: Int[Tensor, "batch 2"]
 
 
@@ -78,11 +79,12 @@ class Encoder(nn.Module):
         )
         self.transformer = nn.Sequential(*layers, nn.LayerNorm(width))
 
-    def forward(self, images: Tensor, mask: Tensor, templates: Templates, noise: Tensor | None = None) -> Reading:
-        "Read images whose padding has been wiped. `noise` is for training."
-        with torch.no_grad(), full_precision(images.device):
-            size, relief = size_of(mask), relief_of(images, mask, self.config)
-            claims, scores = self._search(relief, templates, noise)
+    def forward(self, pixels: Tensor, mask: Tensor, templates: Templates, noise: Tensor | None = None) -> Reading:
+        "Read images as float channels whose padding has been wiped. `noise` is for training."
+        with torch.no_grad(), full_precision(pixels.device):
+            size, relief = size_of(mask), relief_of(pixels, mask, self.config)
+            owners, claims = claim(relief, self.config)
+            claims, scores = self._search(relief, owners, claims, templates, noise)
             mass, center, scale, elongation, color = claims
             position, solidity = 2 * center / size.flip(1)[:, None] - 1, mass / scale**2 - 1
             facts = [
@@ -98,15 +100,20 @@ class Encoder(nn.Module):
         tokens = local + self.describe(torch.cat(facts, 2)) + self.part_codes
         if self.background_codes is not None:
             tokens = torch.cat([tokens, whole + self.background_codes], 1)
-        return Reading(self.transformer(tokens), claims, scores, relief, size)
+        return Reading(self.transformer(tokens), claims, scores, relief, owners, size)
 
-    def _search(self, relief: Relief, templates: Templates, noise: Tensor | None) -> tuple[Claims, Tensor]:
-        config, colored = self.config, self.config.template_color == "colored"
-        owners, claims = claim(relief, config)
+    def _search(
+        self, relief: Relief, owners: Tensor, claims: Claims, templates: Templates, noise: Tensor | None
+    ) -> tuple[Claims, Tensor]:
+        config = self.config
         if not config.search:
             return claims, claims.mass.new_zeros(*claims.mass.shape, 2, 1)
-        seen, known = crops(relief, owners, claims, colored), views(templates, config.n_angles, colored)
-        scores = match(seen.double(), known.double()).to(seen.dtype) if noise is None else match(seen, known)
+        seen, known = (
+            crops(relief, owners, claims, config),
+            views(templates.looks(), crop_side(config), config.n_angles),
+        )
+        known = known.where(templates.active.view(-1, 1, 1, 1, 1, 1), 10)  # a retired template matches nothing
+        scores = match(seen.double(), known.double()).float().to(seen) if noise is None else match(seen, known)
         if config.binding == "select":
             return claims, scores
         best = scores.amax((3, 4))

@@ -21,7 +21,7 @@ from .mixture import Parts
 from .poses import compose_pose, softplus_scale
 from .search import best_angle
 
-# %% ../../nbs/2_scae/12_heads.ipynb #1ce74553
+# %% ../../nbs/2_scae/12_heads.ipynb #73cc2cef
 class Chance(NamedTuple):
     "How random the choices are."
 
@@ -35,6 +35,7 @@ class Capsules(NamedTuple):
     parts: Parts
     choice: Float[Tensor, "batch capsule template"]  # one-hot over all templates, with a gradient
     probability: Float[Tensor, "batch capsule"]  # of being present
+    misfit: Float[Tensor, "batch capsule"]  # minus the search's score for the chosen template
 
 
 _POSE_STEP = 0.25  # poses need finer corrections than logits do
@@ -63,6 +64,12 @@ class Heads(nn.Module):
             return torch.eye(len(self.own), device=logits.device, dtype=logits.dtype).expand(len(logits), -1, -1)
         return gumbel_softmax(logits + scores, chance.noise) if chance else hard_softmax(logits + scores)
 
+    def tinted(self, start: Tensor, features: Tensor) -> Tensor:
+        "A starting colour, corrected by what the features say."
+        space = self.config.space
+        start = start.lerp(space.squash(torch.zeros_like(start), -1), 0.02)  # a saturated colour would have no slope
+        return space.squash(space.logits(start) + self.color(features), -1)
+
     def assemble(
         self,
         choice: Tensor,
@@ -71,30 +78,31 @@ class Heads(nn.Module):
         depth: Tensor,
         color: Tensor,
         features: Tensor,
+        misfit: Tensor,
         chance: Chance | None,
     ) -> Capsules:
         "Capsules from a presence logit and a starting colour."
         config, presence = self.config, presence[..., 0]
-        neutral = config.space.squash(torch.zeros_like(color), 2)
-        color = config.space.logits(color.lerp(neutral, 0.02))  # a saturated colour would have no slope
         choice = F.pad(choice, (self.own.start, config.n_part_templates + config.n_similarity - self.own.stop))
         parts = Parts(
             presence=gumbel_sigmoid(presence, chance.temperature) if chance else (presence > 0).to(presence.dtype),
             template=choice.argmax(2),
             pose=pose,
-            color=config.space.squash(color + self.color(features), 2),
+            color=self.tinted(color, features),
             depth=depth[..., 0],
             features=features,
             background=torch.full_like(presence, self.own.start > 0, dtype=torch.bool),
         )
-        return Capsules(parts, choice, presence.sigmoid())
+        return Capsules(parts, choice, presence.sigmoid(), misfit)
 
-# %% ../../nbs/2_scae/12_heads.ipynb #078f8875
+# %% ../../nbs/2_scae/12_heads.ipynb #a8af57e6
 class AffineHeads(Heads):
     "Heads for the parts."
 
     def __init__(self, config: SCAEConfig) -> None:
         super().__init__(config, 7, range(config.n_part_templates))
+        # A whole shape's claim is nearly exact already, and jitter in its pose would blur the template.
+        self.step = _POSE_STEP / (6 if config.whole_parts and config.search else 1)
 
     def forward(self, reading: Reading, chance: Chance | None = None) -> Capsules:
         claims, noise = reading.claims, chance.noise if chance else None
@@ -107,14 +115,16 @@ class AffineHeads(Heads):
         flip = pose[..., 6] + (straight.amax(2) - mirrored.amax(2))
         flip = ste_flip(flip if noise is None else with_logistic(flip, noise))
         angle = best_angle(torch.where(flip[..., None] > 0, straight, mirrored), noise)
-        shift, zoom, turn, shear = (_POSE_STEP * pose[..., :6]).split([2, 2, 1, 1], 2)
+        shift, zoom, turn, shear = (self.step * pose[..., :6]).split([2, 2, 1, 1], 2)
         center, scale = claims.center + claims.scale * shift, claims.scale * softplus_scale(zoom)
         pose = compose_pose(center, scale, angle + turn[..., 0], flip, shear[..., 0])
 
         presence = presence + 3 * ((claims.mass + 1e-4).log() - math.log(self.config.min_area))
-        return self.assemble(choice, pose, presence, depth, claims.color, features, chance)
+        return self.assemble(
+            choice, pose, presence, depth, claims.color, features, -torch.maximum(straight, mirrored).amax(2), chance
+        )
 
-# %% ../../nbs/2_scae/12_heads.ipynb #bcf427c0
+# %% ../../nbs/2_scae/12_heads.ipynb #dafc510b
 class SimilarityHeads(Heads):
     "Heads for the background."
 
@@ -126,6 +136,13 @@ class SimilarityHeads(Heads):
         shift, zoom, turn = (_POSE_STEP * pose).split([2, 1, 1], 2)
         sides = reading.size.flip(1)[:, None].to(pose.dtype)
         reach = 0.55 * sides.norm(dim=2, keepdim=True)
-        pose = compose_pose(sides / 2 + reach * shift, reach * softplus_scale(zoom).expand(-1, -1, 2), turn[..., 0])
+        across, down = reading.relief.slope.split(1, 1)
+        angle = (
+            torch.atan2(down, across + 1e-6) + turn[..., 0]
+        )  # so that one template can learn every slope's direction
+        pose = compose_pose(sides / 2 + reach * shift, reach * softplus_scale(zoom).expand(-1, -1, 2), angle)
         color = reading.relief.backdrop[:, None].expand(-1, len(self.own), -1)
-        return self.assemble(self.choose(logits, 0.0, chance), pose, presence + 6, depth, color, features, chance)
+        choice = self.choose(logits, 0.0, chance)
+        return self.assemble(
+            choice, pose, presence + 6, depth, color, features, torch.zeros_like(depth[..., 0]), chance
+        )

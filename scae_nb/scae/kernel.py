@@ -18,7 +18,7 @@ from torch import Tensor
 from .renderer import CLEAR, COLOR, FIT, MOST_OPAQUE, MOST_UNLIKELY, WEIGHT, Drawing, Totals, plain_totals
 from .threads import inline, kernel, launch
 
-# %% ../../nbs/2_scae/07_kernel.ipynb #8e81d2c9
+# %% ../../nbs/2_scae/07_kernel.ipynb #a6900ead
 Array = NDArray[Any]
 
 
@@ -47,7 +47,7 @@ def _columns(warp: Array, down: float, width: int) -> tuple[int, int]:
             low, high = max(low, min(first, second)), min(high, max(first, second))
     return _pixels(warp[0, 2] + low, warp[0, 2] + high, width)
 
-# %% ../../nbs/2_scae/07_kernel.ipynb #0e5362d0
+# %% ../../nbs/2_scae/07_kernel.ipynb #32c65dbb
 @inline
 def _locate(u: float, n: int) -> tuple[int, float, float, float, float]:
     "For a coordinate on `n` texels: the texel before it, the fraction past that and its slope, the fade and its slope."
@@ -90,7 +90,7 @@ def _fit(
         error += (_read(sprite, at + (k + 1) * h * w, w, fx, fy)[0] - image[k, pixel]) ** 2
     return math.exp(-min(sharpness * error, MOST_UNLIKELY)), error
 
-# %% ../../nbs/2_scae/07_kernel.ipynb #b9fcd1f9
+# %% ../../nbs/2_scae/07_kernel.ipynb #39c40f8b
 @kernel
 def _forward(
     drawing: tuple[Array, ...], images: Array, sharpness: float, channels: tuple[int, ...], width: int, totals: Array
@@ -99,6 +99,9 @@ def _forward(
     h, w = sprites.shape[-2:]
     for i in prange(len(sprites)):
         n, image = len(channels) - 1, images[i]
+        for layer in range(2):
+            for k in range(COLOR + n):
+                totals[i, layer, k].fill(k == CLEAR)
         for m in range(sprites.shape[1]):
             sprite, warp, total = sprites[i, m].ravel(), warps[i, m], totals[i, int(background[i, m])]
             top, bottom = _rows(warp, size[i, 0])
@@ -118,7 +121,7 @@ def _forward(
                     for k in range(n):
                         total[COLOR + k, pixel] += weight * _read(sprite, at + (k + 1) * h * w, w, fx, fy)[0]
 
-# %% ../../nbs/2_scae/07_kernel.ipynb #80c0f7dd
+# %% ../../nbs/2_scae/07_kernel.ipynb #02014989
 @kernel
 def _backward(
     drawing: tuple[Array, ...],
@@ -126,6 +129,7 @@ def _backward(
     sharpness: float,
     channels: tuple[int, ...],
     width: int,
+    totals: Array,
     d_totals: Array,
     d_sprites: Array,
     d_rest: Array,
@@ -135,8 +139,10 @@ def _backward(
     for i in prange(len(sprites)):
         n, image = len(channels) - 1, images[i]
         for m in range(sprites.shape[1]):
-            sprite, warp, d_total = sprites[i, m].ravel(), warps[i, m], d_totals[i, int(background[i, m])]
-            d_sprite, d = d_sprites[i, m].ravel(), d_rest[i, m]  # the warp's six, presence, gain, sharpness
+            sprite, warp, layer = sprites[i, m].ravel(), warps[i, m], int(background[i, m])
+            clear, d_total, d_sprite = totals[i, layer, CLEAR], d_totals[i, layer], d_sprites[i, m].ravel()
+            d_sprite.fill(0)
+            d_a = d_b = d_c = d_d = d_us = d_vs = d_presence = d_gain = d_sharpness = 0.0
             top, bottom = _rows(warp, size[i, 0])
             for y in range(top, bottom):
                 down = y + 0.5 - warp[1, 2]
@@ -167,22 +173,22 @@ def _backward(
                         _spread(d_sprite, channel, w, fx, fy, d_color)
                         d_fx, d_fy = d_fx + d_color * color_fx, d_fy + d_color * color_fy
 
-                    d_cover = d_weight * gain[i, m] - d_total[CLEAR, pixel] * MOST_OPAQUE / (1 - MOST_OPAQUE * cover)
+                    others = clear[pixel] / (1 - MOST_OPAQUE * cover)
+                    d_cover = d_weight * gain[i, m] - d_total[CLEAR, pixel] * MOST_OPAQUE * others
                     d_fade, d_alpha = d_cover * presence[i, m] * alpha, d_cover * presence[i, m] * fade_x * fade_y
                     _spread(d_sprite, at, w, fx, fy, d_alpha)
                     d_u = (d_fx + d_alpha * alpha_fx) * fx_u + d_fade * fade_y * fade_u
                     d_v = (d_fy + d_alpha * alpha_fy) * fy_v + d_fade * fade_x * fade_v
-                    d[0] += d_u * across
-                    d[1] += d_u * down
-                    d[2] -= d_u * warp[0, 0] + d_v * warp[1, 0]
-                    d[3] += d_v * across
-                    d[4] += d_v * down
-                    d[5] -= d_u * warp[0, 1] + d_v * warp[1, 1]
-                    d[6] += d_cover * alpha * fade_x * fade_y
-                    d[7] += d_weight * cover
-                    d[8] -= d_exponent * error
+                    d_a, d_b, d_us = d_a + d_u * across, d_b + d_u * down, d_us + d_u
+                    d_c, d_d, d_vs = d_c + d_v * across, d_d + d_v * down, d_vs + d_v
+                    d_presence += d_cover * alpha * fade_x * fade_y
+                    d_gain += d_weight * cover
+                    d_sharpness -= d_exponent * error
+            d_x, d_y = -d_us * warp[0, 0] - d_vs * warp[1, 0], -d_us * warp[0, 1] - d_vs * warp[1, 1]
+            for k, value in enumerate((d_a, d_b, d_x, d_c, d_d, d_y, d_presence, d_gain, d_sharpness)):
+                d_rest[i, m, k] = value
 
-# %% ../../nbs/2_scae/07_kernel.ipynb #ffcfe6e0
+# %% ../../nbs/2_scae/07_kernel.ipynb #3fc89900
 def _arguments(drawing: list[Tensor], images: Tensor, sharpness: Tensor) -> tuple[Any, ...]:
     "What both kernels start with."
     arrays = tuple(field.detach().contiguous().numpy() for field in drawing)
@@ -212,45 +218,42 @@ def _check(drawing: Drawing, images: Tensor) -> None:
 
 
 def _blank(drawing: list[Tensor], images: Tensor, sharpness: Tensor) -> Tensor:
-    return drawing[0].new_zeros(
+    return drawing[0].new_empty(
         len(images), 2, COLOR + images.is_floating_point() * images.shape[1], *images.shape[-2:]
     )
 
 
 def _blank_gradients(
-    drawing: list[Tensor], images: Tensor, sharpness: Tensor, d_totals: Tensor
+    drawing: list[Tensor], images: Tensor, sharpness: Tensor, totals: Tensor, d_totals: Tensor
 ) -> tuple[Tensor, Tensor]:
     sprites = drawing[0]
-    return sprites.new_zeros(sprites.shape), sprites.new_zeros(*sprites.shape[:2], 9, dtype=torch.float64)
+    return sprites.new_empty(sprites.shape), sprites.new_empty(*sprites.shape[:2], 9)
 
 
 @torch.library.custom_op("scae_nb::totals", mutates_args=(), device_types="cpu")
 def _totals(drawing: list[Tensor], images: Tensor, sharpness: Tensor) -> Tensor:
     _check(Drawing(*drawing), images)
     totals = _blank(drawing, images, sharpness)
-    totals[:, :, CLEAR] = 1
     launch(_forward, *_arguments(drawing, images, sharpness), totals.flatten(3))
     return totals
 
 
 @torch.library.custom_op("scae_nb::totals_backward", mutates_args=(), device_types="cpu")
 def _totals_backward(
-    drawing: list[Tensor], images: Tensor, sharpness: Tensor, d_totals: Tensor
+    drawing: list[Tensor], images: Tensor, sharpness: Tensor, totals: Tensor, d_totals: Tensor
 ) -> tuple[Tensor, Tensor]:
-    gradients = _blank_gradients(drawing, images, sharpness, d_totals)
-    launch(_backward, *_arguments(drawing, images, sharpness), d_totals.flatten(3), *gradients)
+    gradients = _blank_gradients(drawing, images, sharpness, totals, d_totals)
+    launch(_backward, *_arguments(drawing, images, sharpness), totals.flatten(3), d_totals.flatten(3), *gradients)
     return gradients
 
-# %% ../../nbs/2_scae/07_kernel.ipynb #3fc89900
+# %% ../../nbs/2_scae/07_kernel.ipynb #3308b130
 def _remember(ctx: Any, inputs: tuple[list[Tensor], Tensor, Tensor], output: Tensor) -> None:
     ctx.save_for_backward(*inputs[0], *inputs[1:], output)
 
 
 def _differentiate(ctx: Any, d_totals: Tensor) -> tuple[list[Tensor | None], None, Tensor]:
     *drawing, images, sharpness, totals = ctx.saved_tensors
-    d_totals = d_totals.clone(memory_format=torch.contiguous_format)
-    d_totals[:, :, CLEAR] *= totals[:, :, CLEAR]
-    d_sprites, d = _totals_backward(drawing, images, sharpness, d_totals)
+    d_sprites, d = _totals_backward(drawing, images, sharpness, totals, d_totals)
     return [d_sprites, d[..., :6].unflatten(2, (2, 3)), d[..., 6], d[..., 7], None, None], None, d[..., 8].sum()
 
 

@@ -7,7 +7,8 @@ __all__ = ['Parts', 'Scene', 'drawing_of', 'Mixture', 'mix', 'mean_colors', 'res
 
 # %% ../../nbs/2_scae/08_mixture.ipynb #7ef4903b
 import math
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -34,9 +35,13 @@ class Parts:
     features: Float[Tensor, "batch capsule feature"]
     background: Bool[Tensor, "batch capsule"]  # true for similarity capsules
 
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Parts":
+        "These capsules with `change` applied to every tensor."
+        return Parts(*map(change, vars(self).values()))
+
     def cat(self, other: "Parts") -> "Parts":
         "These capsules, then the other's."
-        return Parts(*(torch.cat([getattr(self, f.name), getattr(other, f.name)], 1) for f in fields(self)))
+        return Parts(*(torch.cat(pair, 1) for pair in zip(vars(self).values(), vars(other).values())))
 
 
 @dataclass
@@ -68,15 +73,14 @@ def drawing_of(scene: Scene, templates: Templates, choice: Tensor | None = None)
     return Drawing(sprites.to(dtype), warp_of(parts.pose), parts.presence.to(dtype), gain, parts.background, scene.size)
 
 # %% ../../nbs/2_scae/08_mixture.ipynb #e224198b
-_NOTHING = 1e-5  # the weight of nothing, among the background capsules
+_NOTHING = 1e-6  # the weight of nothing
 _OUTLIER = 1e-6  # the share of pixels that may be any colour at all
 
 
 def _shares(weight: Float[Tensor, "batch layer height width"], clear: Tensor) -> tuple[Tensor, Tensor]:
     "The share of a pixel that one unit of weight buys: for a part, and for the background."
     parts, background = weight.unbind(1)
-    share = 1 / (parts + clear)
-    return share, share * clear / (background + _NOTHING)
+    return (1 - clear) / (parts + _NOTHING), clear / (background + _NOTHING)
 
 
 class Mixture(NamedTuple):

@@ -14,7 +14,7 @@ from ..data.colors import ColorSpace
 from .config import SCAEConfig
 from .poses import cell_centers
 
-# %% ../../nbs/2_scae/04_templates.ipynb #75d6fbb0
+# %% ../../nbs/2_scae/04_templates.ipynb #0f99e81d
 class Tinted:
     "Coloured templates: the template's logits add to the capsule's."
 
@@ -32,10 +32,10 @@ class Tinted:
 class Shaded(Tinted):
     "Mono templates on RGB or mono images: brightness multiplies the capsule's colour."
 
-    channels = 1
+    channels, shift = 1, 3.0
 
     def __call__(self, logits: Tensor, color: Tensor) -> Tensor:
-        return (logits + 3).sigmoid() * color
+        return (logits + self.shift).sigmoid() * color
 
 
 class Flat(Tinted):
@@ -46,7 +46,7 @@ class Flat(Tinted):
     def __call__(self, logits: Tensor, color: Tensor) -> Tensor:
         return color.expand(*color.shape[:-2], *logits.shape[-2:])
 
-# %% ../../nbs/2_scae/04_templates.ipynb #a9d8a75d
+# %% ../../nbs/2_scae/04_templates.ipynb #229df02b
 def gaussian_bump(size: int) -> Float[Tensor, "size size"]:
     "A bump that is 1 in the middle, 0 at about half the radius, and tends to -1."
     squares = cell_centers(size, torch.empty(0)) ** 2
@@ -56,10 +56,14 @@ def gaussian_bump(size: int) -> Float[Tensor, "size size"]:
 class Templates(nn.Module):
     "The parts' templates, followed by one background template for each similarity capsule."
 
+    active: Tensor  # false for a part template that has been retired
+    scales: Tensor  # the least and greatest scale, in pixels, at which each part template is usually drawn
+
     def __init__(self, config: SCAEConfig) -> None:
         super().__init__()
+        self.colored = config.template_color == "colored"
         mono = Flat if config.color == "categorical" else Shaded
-        self.painter = (Tinted if config.template_color == "colored" else mono)(config.space)
+        self.painter = (Tinted if self.colored else mono)(config.space)
         self.n_parts, size = config.n_part_templates, config.template_size
         count, channels = self.n_parts + config.n_similarity, self.painter.channels
         logits = nn.init.orthogonal_(torch.empty(count, max(channels, 1), size, size))
@@ -68,6 +72,8 @@ class Templates(nn.Module):
         logits[: self.n_parts, : 1 if config.alpha else channels] += config.gaussian_start * gaussian_bump(size)
         self.logits = nn.Parameter(logits)  # alpha first, where there is one
         self.log_temperature = None if config.alpha else nn.Parameter(torch.zeros(()))
+        self.register_buffer("active", torch.ones(self.n_parts, dtype=torch.bool))
+        self.register_buffer("scales", config.part_size * torch.tensor([0.2, 0.55]).repeat(self.n_parts, 1))
 
     def alpha(self) -> Float[Tensor, "template h w"]:
         "Each template's opacity."
@@ -78,6 +84,25 @@ class Templates(nn.Module):
     def color_logits(self) -> Float[Tensor, "template own h w"]:
         "Each template's colour channels, of which there may be none."
         return self.logits if self.log_temperature is not None else self.logits[:, 1:]
+
+    def looks(self) -> Float[Tensor, "template channel h w"]:
+        "The parts' alpha and, if they are coloured, how their colours depart from their own mean."
+        alpha = self.alpha()[: self.n_parts, None]
+        if not self.colored:
+            return alpha
+        color = self.painter.space.squash(self.color_logits()[: self.n_parts], 1)
+        mean = (alpha * color).sum((2, 3), keepdim=True) / alpha.sum((2, 3), keepdim=True).clamp_min(1e-6)
+        return torch.cat([alpha, alpha * (color - mean)], 1)
+
+    @torch.no_grad()
+    def assign(self, index: int, alpha: Float[Tensor, "h w"], color_logits: Tensor | float = 0.0) -> None:
+        "Make one template this picture. Where alpha is derived, it takes over the colour logits' mean."
+        colors, logits = self.color_logits()[index], alpha.logit(1e-3)
+        colors[:] = color_logits
+        if self.log_temperature is None:
+            self.logits[index, 0] = logits
+        else:
+            colors += logits * self.log_temperature.exp() - colors.mean(0)
 
     def forward(
         self,

@@ -15,16 +15,17 @@ from torch import Tensor
 
 # %% ../../nbs/2_scae/06_threads.ipynb #f9b92975
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "arcp", "nsz"}}  # NaN stays NaN
 
 
 def kernel(function: _Function) -> _Function:
     "Compile a function whose outer `prange` loop runs over a batch."
-    return cast(_Function, numba.njit(parallel=True, cache=True, error_model="numpy")(function))
+    return cast(_Function, numba.njit(parallel=True, cache=True, **_OPTIONS)(function))
 
 
 def inline(function: _Function) -> _Function:
-    "Compile a helper into the kernels that call it."
-    return cast(_Function, numba.njit(inline="always", error_model="numpy")(function))
+    "Compile a helper into the kernels that call it. It may not allocate, and so need not count references to arrays."
+    return cast(_Function, numba.njit(**_OPTIONS | {"forceinline": True, "_nrt": False})(function))
 
 # %% ../../nbs/2_scae/06_threads.ipynb #db0d10fc
 def launch(compiled: Callable[..., None], *arguments: Any) -> None:

@@ -19,12 +19,13 @@ from fastai.learner import Learner
 from fastai.torch_core import set_seed
 from torch import Tensor, nn
 
+from ..data.annotations import read_sprites
 from ..data.padding import pad_images
 from ..data.settings import check_names
 from ..data.sources import splits
-from ..models.build import SETTINGS, build_for, settings_of
+from ..models.build import SETTINGS, build_for, settings_of, start_from
 from ..scae.model import SCAE, Result
-from .callbacks import Anneal, Measure, StopOnNaN
+from .callbacks import Anneal, Hold, Measure, StopOnNaN, Upkeep
 from .recipe import BoostedAdam, Recipe, parameter_groups
 
 # %% ../../nbs/7_training/03_learner.ipynb #9ef348ac
@@ -47,6 +48,7 @@ _VALIDATION = 128  # held-out images that each epoch's metrics use
 def learner(
     source: Any,  # a path, a dataset's name, a tensor, an array, a list of either, or a `Dataset`
     model: str | nn.Module = "scae",  # a name, or a model to go on training
+    sprites: Any = None,  # pictures for the first templates to start from; see `read_sprites`
     **settings: Any,  # fields of `SCAEConfig` and of `Recipe`
 ) -> Learner:
     "A fastai `Learner` for `source`. Its `test_images` are held out, and each epoch is measured on some of them."
@@ -55,7 +57,12 @@ def learner(
     recipe = Recipe(**{name: settings.pop(name) for name in recipe_names if name in settings})
     if recipe.seed is not None:
         set_seed(recipe.seed)
+    starts = [] if sprites is None else read_sprites(sprites)
+    if recipe.freeze_sprites and not starts:
+        raise ValueError("freeze_sprites needs `sprites`.")
     if isinstance(model, str):
+        if starts:
+            settings.setdefault("n_affine" if settings.get("binding") == "fixed" else "n_templates", len(starts))
         train, test = splits(source, settings_of(model, settings))
         model = build_for(train, model, **settings)
     elif not isinstance(model, SCAE):
@@ -66,6 +73,7 @@ def learner(
         )
     else:
         train, test = splits(source, vars(model.config))
+    start_from(model, starts)
 
     device, valid, size = (
         torch.device("cuda" if torch.cuda.is_available() else "cpu"),
@@ -83,7 +91,13 @@ def learner(
         lr=recipe.lr,
         wd=recipe.weight_decay,
         splitter=parameter_groups,
-        cbs=[Anneal(), StopOnNaN(), measure],
+        cbs=[
+            Anneal(),
+            StopOnNaN(),
+            measure,
+            *[Upkeep(len(starts))] * recipe.upkeep,
+            *[Hold(len(starts))] * recipe.freeze_sprites,
+        ],
         metrics=measure.columns(),
     )
     learn.test_images = test

@@ -25,6 +25,8 @@ class Recipe:
     lr: Annotated[float, Between(1e-9)] = 2e-3  # the networks' peak learning rate
     template_boost: Annotated[float, Between(1e-3)] = 25.0  # the templates' rate over the networks'
     weight_decay: Annotated[float, Between(0)] = 0.0  # for the networks alone
+    upkeep: bool = True  # restart unused templates, and retire duplicates
+    freeze_sprites: bool = False  # keep the templates that came from `sprites` as they are
     seed: Annotated[int, Between(0, 2**32 - 1)] | None = None  # None leaves the random state as it is
 
     def __post_init__(self) -> None:

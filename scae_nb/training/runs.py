@@ -17,9 +17,11 @@ from fastai.callback.core import Callback
 from fastai.callback.progress import CSVLogger
 from fastai.learner import Learner
 
-from ..analysis.pictures import show_parses, show_templates
+from ..analysis.metrics import templates_in_use
+from ..analysis.pictures import save_pictures
 from ..data.sources import is_named
-from ..models.saving import MODEL_FILE, save
+from ..models.build import PRESETS
+from ..models.saving import MODEL_FILE, load, save
 from .callbacks import Clock
 from .learner import learner
 
@@ -48,11 +50,12 @@ def fit(learn: Learner, epochs: int | None = None, seconds: float = 0, cbs: tupl
 def train(
     source: str, run: Path, model: str = "scae", epochs: int | None = None, minutes: float = 2, **settings: Any
 ) -> Learner:
-    "Train a model on `source` for `epochs`, or else for `minutes`, and write the run's folder."
+    "Train a named model, or the one in another run's folder, for `epochs` or else for `minutes`. Write `run`."
     start = time.monotonic()
     if (run / MODEL_FILE).exists():
         raise ValueError(f"{run} already holds a run. Choose another --out, or remove it.")
-    learn = learner(source, model, **settings)
+    saved = model not in PRESETS and Path(model).exists()
+    learn = learner(source, load(model) if saved else model, **settings)
     images, config = learn.dls.train.dataset, learn.model.config
     if not is_named(source):
         for dataset in (images, learn.test_images):
@@ -65,6 +68,11 @@ def train(
     held_out = "none to spare for testing" if learn.test_images is images else f"{len(learn.test_images):,} held out"
     sizes = f"{config.n_affine} parts of up to {config.part_size} pixels, {config.n_part_templates} templates"
     print(f"Training on {images} ({held_out}), on {learn.dls.device}: {sizes}.", file=sys.stderr)
+    if not epochs:  # compile the kernels before the schedule's clock starts
+        batch, mask, _ = learn.dls.train.one_batch()
+        learn.model(batch, mask).loss.backward()
+        learn.model.zero_grad()
+        learn.model.parse(batch[:2], mask[:2])
     seconds = max(60 * minutes - (time.monotonic() - start), 30 * minutes)
     try:
         fit(learn, epochs, seconds, (Keep(run), CSVLogger((run / "metrics.csv").resolve())))
@@ -72,9 +80,6 @@ def train(
         save(learn.model, run)
         print(f"\nStopped early. The model so far is in {run}.", file=sys.stderr)
         raise
-    for name, picture in {
-        "templates": show_templates(learn.model),
-        **show_parses(learn.model, learn.test_images),
-    }.items():
-        picture.save(run / f"{name}.png")
+    save_pictures(learn.model, learn.test_images, run)
+    print(f"Templates in use: {templates_in_use(learn.model, learn.measure.images)}", file=sys.stderr)
     return learn

@@ -26,7 +26,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-_SOURCE = "An image, a folder of images or of ARC tasks, an .npy, .npz or .json file, or a name: shapes, mnist."
+_SOURCE = (
+    "An image, a folder of images or of ARC tasks, an .npy, .npz or .json file, or a name: shapes, tetrominoes, mnist."
+)
 Run = Annotated[Path, Argument(help="A run's folder.")]
 Refine = Annotated[
     int | None, Option(min=0, help="Effort spent improving each parse; 0 for the encoder's answer alone.")
@@ -48,7 +50,7 @@ def _setting(text: str) -> tuple[str, Any]:
 def train(
     source: Annotated[str, Argument(help=_SOURCE)],
     out: Annotated[Path, Option(help="The folder to write.")],
-    model: Annotated[str, Option(help="The model's name.")] = "scae",
+    model: Annotated[str, Option(help="scae, scae-mnist, scae-arc, or a run's folder to fine-tune.")] = "scae",
     epochs: Annotated[int | None, Option(min=1, help="Passes over the data.")] = None,
     minutes: Annotated[float | None, Option(help="Wall time for the whole schedule.  [default: 2]")] = None,
     seed: Annotated[int, Option(help="With --epochs, the same seed gives the same weights on the CPU.")] = 0,
@@ -91,6 +93,9 @@ def evaluate(
     run: Run,
     source: Annotated[str | None, Argument(help="By default, the run's own test split.")] = None,
     refine: Refine = None,
+    masks: Annotated[
+        Path | None, Option(help="True instance masks: a folder of PNGs named as the images are, or an .npy.")
+    ] = None,
 ) -> None:
     "Print a model's metrics as one JSON object."
     from scae_nb.analysis import metrics
@@ -104,7 +109,7 @@ def evaluate(
         images = splits(json.loads((run / "run.json").read_bytes())["source"], vars(model.config))[1]
     else:
         raise ValueError(f"{run} does not say what it was trained on. Give a source: scae eval RUN SOURCE.")
-    print(json.dumps(metrics.evaluate(model, images, refine)))
+    print(json.dumps(metrics.evaluate(model, images, refine, masks)))
 
 # %% ../../nbs/8_ui/01_cli.ipynb #f0d40920
 def main() -> None:

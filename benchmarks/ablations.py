@@ -1,0 +1,85 @@
+"""What each idea buys: the default RGB shapes with one idea switched off, after the same 1,000 steps.
+
+python benchmarks/ablations.py [CASE ...]
+
+A case may end in `:SEED`. Variants that no user would want are patched in here, and are not settings.
+"""
+
+from contextlib import ExitStack
+from unittest.mock import patch
+
+import torch
+from common import arguments, keep, report_quality
+from torch import nn
+
+import scae_nb as sn
+from scae_nb.scae import encoder, fitting, heads, search, upkeep
+from scae_nb.scae import model as whole
+from scae_nb.scae.templates import Templates
+from scae_nb.training.runs import fit
+
+_PAINT, _ENCODE, _BACKGROUND = Templates.forward, encoder.Encoder.forward, heads.SimilarityHeads.forward
+
+
+def unmirrored(*arguments):
+    """Views in which the mirrored ones match nothing."""
+    views = search.views(*arguments)
+    views[:, 1] = 10
+    return views
+
+
+def clear_pixels_vote(self, choice, color):
+    """Alpha adds to the log weight, instead of its log: a clear texel keeps 1/e of an opaque one's weight."""
+    sprites = _PAINT(self, choice, color)
+    return torch.cat([(sprites[..., :1, :, :] - 1).exp(), sprites[..., 1:, :, :]], -3)
+
+
+def static_background(self, reading, chance=None):
+    """The same background for every image."""
+    relief = reading.relief._replace(backdrop=torch.full_like(reading.relief.backdrop, 0.125))
+    return _BACKGROUND(self, reading._replace(tokens=torch.zeros_like(reading.tokens), relief=relief), chance)
+
+
+def no_transformer(self, *arguments):
+    self.transformer = nn.Identity()
+    return _ENCODE(self, *arguments)
+
+
+def one_sided(*arguments):
+    """Views for the search at prediction time, in which the mirrored ones are blank."""
+    return search.views(*arguments) * torch.tensor([1, 0]).view(2, 1, 1, 1, 1)
+
+
+PATCHES = {
+    "flip": [(encoder, "views", unmirrored), (upkeep, "views", unmirrored), (fitting, "views", one_sided)],
+    "softplus-scale": [(heads, "softplus_scale", lambda logits: (logits + 3).sigmoid())],
+    "corrected-mixing": [(Templates, "forward", clear_pixels_vote)],
+    "similarity-capsules": [(heads.SimilarityHeads, "forward", static_background)],
+    "transformer": [(encoder.Encoder, "forward", no_transformer)],
+    "gumbel-presence": [(heads, "gumbel_sigmoid", lambda logits, temperature: logits.sigmoid())],
+    "trust": [(whole, "_trust", lambda capsules: torch.ones_like(capsules.misfit))],
+}
+SETTINGS = {
+    "nothing": {},
+    "search": {"search": False},
+    "gaussian-start": {"gaussian_start": 0},
+    "center": {"center_weight": 0},
+    "compact": {"compact_weight": 0},
+    "smooth": {"smooth_weight": 0},
+    "upkeep": {"upkeep": False},
+    "blend": {"blend_weight": 0},
+}
+
+if __name__ == "__main__":
+    options = arguments(__doc__, [*SETTINGS, *PATCHES], None)
+    for case in options.cases:
+        name, _, seed = case.partition(":")
+        with ExitStack() as patches:
+            for target in PATCHES.get(name, []):
+                patches.enter_context(patch.object(*target))
+            learn = sn.learner("shapes", seed=int(seed or 0), **({} if name in PATCHES else SETTINGS[name]))
+            with learn.no_bar(), learn.no_logging():
+                fit(learn, epochs=2)
+            model, test = learn.model.cpu(), learn.test_images.sample(200)
+            report_quality(f"without {case}", model, test)
+            keep(model, test, options.out / f"without-{case.replace(':', '-')}")

@@ -1,0 +1,64 @@
+"""Every check and timing that needs a GPU. It stops at the first check that fails.
+
+python benchmarks/gpu.py [--yardstick FILE]
+"""
+
+import argparse
+import sys
+from copy import deepcopy
+from functools import partial
+from tempfile import TemporaryDirectory
+
+import renderer
+import step
+import torch
+from common import median_ms, report, report_quality, trained
+from torch.testing import assert_close
+
+import scae_nb as sn
+from scae_nb.scae.config import MODES
+from scae_nb.scae.kernel import totals
+from scae_nb.scae.renderer import Drawing
+
+
+def check_renderer(device: str) -> None:
+    for name, sizes in renderer.CASES.items():
+        drawing, images = renderer.case(*sizes)
+        there = Drawing(*(each.to(device) for each in drawing)), images.to(device)
+        for ours, theirs in zip(renderer.step(totals, drawing, images), renderer.step(totals, *there)):
+            assert (ours - theirs.cpu()).norm() < 1e-2 * ours.norm(), name
+        report(name, **median_ms({"renderer_ms": partial(renderer.step, totals, *there)}, device))
+
+
+def check_modes(device: str) -> None:
+    for mode in MODES:
+        model, batch = sn.build("scae", **mode).eval(), sn.pad_images(list(sn.shapes(8, mode["color"])))
+        moved, there = deepcopy(model).to(device), [each.to(device) for each in batch]
+        assert_close(moved(*there).log_likelihood.cpu(), model(*batch).log_likelihood, atol=0.05, rtol=0.02)
+        assert moved.render(moved.parse(*there)).shape == batch[0].shape
+        with torch.autocast(device, torch.bfloat16):
+            loss = moved.train()(*there).loss
+        loss.backward()
+        assert all(each.grad.isfinite().all() and each.grad.any() for each in moved.parameters()), mode
+    report("22 modes agree with the CPU, and train in mixed precision")
+
+
+def check_training(device: str) -> None:
+    learn = trained("shapes", 2)
+    assert learn.model.progress.device.type == device
+    with TemporaryDirectory() as run:
+        sn.save(learn.model, run)
+        assert_close(sn.load(run).template_alpha(), learn.model.template_alpha().cpu())
+    report_quality("shapes, 2 minutes", learn.model, learn.test_images, steps=learn.train_iter)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--yardstick", help="as for step.py")
+    options = parser.parse_args()
+    if not torch.cuda.is_available():
+        sys.exit("No CUDA GPU is available.")
+    report(torch.cuda.get_device_name())
+    for check in (check_renderer, check_modes, check_training):
+        check("cuda")
+    step.main(options.yardstick)
