@@ -6,13 +6,17 @@ A case may end in `:SEED`. Variants that no user would want are patched in here,
 """
 
 from contextlib import ExitStack
+from pathlib import Path
 from unittest.mock import patch
 
 import torch
+import torch.nn.functional as F
 from common import arguments, keep, report_quality
+from PIL import Image, ImageDraw
 from torch import nn
 
 import scae_nb as sn
+from scae_nb.analysis.pictures import rows
 from scae_nb.scae import encoder, fitting, heads, search, upkeep
 from scae_nb.scae import model as whole
 from scae_nb.scae.templates import Templates
@@ -70,6 +74,19 @@ SETTINGS = {
     "blend": {"blend_weight": 0},
 }
 
+
+def sheet(out: Path) -> None:
+    """One picture of the templates of each case that has been run."""
+    runs = [run for name in (*SETTINGS, *PATCHES) if (run := out / f"without-{name}").exists()]
+    picture = Image.new("RGB", (990, 72 * len(runs)), "white")
+    for row, run in enumerate(runs):
+        model = sn.load(run)
+        alphas = model.template_alpha()[: model.templates.n_parts][model.templates.active]
+        picture.paste(rows([F.interpolate(alphas[:, None], 64, mode="bilinear")], zoom=1), (170, 72 * row))
+        ImageDraw.Draw(picture).text((4, 72 * row + 26), run.name.replace("-", " "), "black", font_size=13)
+    picture.convert("L").save(out / "ablations.png")
+
+
 if __name__ == "__main__":
     options = arguments(__doc__, [*SETTINGS, *PATCHES], None)
     for case in options.cases:
@@ -83,3 +100,4 @@ if __name__ == "__main__":
             model, test = learn.model.cpu(), learn.test_images.sample(200)
             report_quality(f"without {case}", model, test)
             keep(model, test, options.out / f"without-{case.replace(':', '-')}")
+    sheet(options.out)

@@ -104,3 +104,22 @@ def test_a_broken_file_stops_a_run_before_it_starts(scae, photos, tmp_path):
     (photos / "07.png").write_bytes((photos / "07.png").read_bytes()[:200])
     status, _, err = scae("train photos --out run")
     assert status == 2 and "07.png" in err and not (tmp_path / "run").exists()
+
+
+def test_fine_tuning_and_own_masks(scae, photos, tmp_path):
+    sn.save(sn.build("scae", n_templates=5), "first")
+    assert scae("train photos --model first --out second --epochs 1 --set lr=1e-5")[0] == 0
+    first, second = (sn.load(run).templates.logits for run in ("first", "second"))
+    assert 0 < (first - second).abs().max() < 0.01
+
+    (tmp_path / "masks").mkdir()
+    for index in range(20):
+        Image.fromarray((sn.shapes(20).instances(index) + 1).byte().numpy()).save(tmp_path / f"masks/{index:02}.png")
+    assert json.loads(scae("eval second photos --masks masks --refine 0")[1])["ari_fg"] > 0.4
+
+
+@pytest.mark.parametrize(("model", "source"), [("scae-mnist", "photos"), ("scae-arc", "grid.json")])
+def test_presets(scae, photos, tmp_path, model, source):
+    (tmp_path / "grid.json").write_text("[[0, 0, 0], [0, 4, 0]]")
+    assert scae(f"train {source} --model {model} --out run --epochs 1")[0] == 0
+    assert sn.load("run").name == model and not sn.load("run").config.whole_parts

@@ -32,8 +32,8 @@ def test_exif_rotation_of_a_large_photo(tmp_path, suffix):
     upright.paste("white", (0, 0, 600, 600))
     exif[0x0112] = 6
     images = read(upright.rotate(90, expand=True), tmp_path / f"turned.{suffix}", exif=exif)
-    assert images[0].shape == (3, 64, 32) and images.factor(0) == (18.75, 18.75)
-    assert images[0][:, :30].min() > 0.9 and images[0][:, 34:].max() < 0.1
+    assert images[0].shape == (3, 128, 64) and images.factor(0) == (9.375, 9.375)
+    assert images[0][:, :60].min() > 0.9 and images[0][:, 68:].max() < 0.1
 
 
 def test_cmyk(tmp_path):
@@ -61,10 +61,10 @@ def test_a_mixed_folder_with_strays(tmp_path):
 def test_a_model_keeps_its_palette(tmp_path):
     for name, color in {"first/a": "red", "first/b": "blue", "second/a": "red", "third/a": "green"}.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
-        Image.new("RGB", (70, 3), color).quantize().save(tmp_path / f"{name}.png")
+        Image.new("RGB", (170, 3), color).quantize().save(tmp_path / f"{name}.png")
     sn.save(sn.learner(tmp_path / "first", color="categorical").model, tmp_path / "run")
     model = sn.load(tmp_path / "run")
-    assert torch.equal(sn.read_images(tmp_path / "second", like=model)[0], torch.ones(3, 70, dtype=torch.int64))
+    assert torch.equal(sn.read_images(tmp_path / "second", like=model)[0], torch.ones(3, 170, dtype=torch.int64))
     with pytest.raises(ValueError, match=r"a.png: row 0, column 0 holds \[0, 128, 0\], outside the palette"):
         sn.read_images(tmp_path / "third", like=model)[0]
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_SIDE', 'Wanted', 'Reader', 'ImageFiles', 'Grids', 'Arrays']
 
-# %% ../../nbs/1_data/08_readers.ipynb #7a02afce
+# %% ../../nbs/1_data/08_readers.ipynb #26a1f6fb
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +20,7 @@ from .colors import MAX_COLORS, Color, ColorSpace, Palette, color_space
 from .files import ARC_COLORS, Array, decode_grids, decode_image, is_grey, reading
 from .images import Images
 
-# %% ../../nbs/1_data/08_readers.ipynb #096412ff
+# %% ../../nbs/1_data/08_readers.ipynb #329c6209
 MAX_SIDE = 512  # pixels: categorical images are never scaled, so larger ones are refused
 _CACHED_VALUES = 50_000_000  # decoded pixels times channels
 
@@ -32,7 +32,7 @@ class Wanted:
     color: Color | None = None
     n_colors: int | None = None
     palette: Palette | None = None
-    max_side: int = 64
+    max_side: int = 128
 
 
 def _floats(raw: Array, space: ColorSpace) -> Tensor:
@@ -67,7 +67,7 @@ def _classes(raw: Array, space: ColorSpace) -> Tensor:
         )
     return torch.from_numpy(classes.astype(np.int64))
 
-# %% ../../nbs/1_data/08_readers.ipynb #40147d58
+# %% ../../nbs/1_data/08_readers.ipynb #0d3e69b7
 class Reader(Images):
     "Images that are decoded when asked for. The latest ones are kept."
 
@@ -101,7 +101,7 @@ class Reader(Images):
             self._cache[index], self._cached = (image.contiguous(), size), self._cached + image.numel()
         return self._cache[index]
 
-# %% ../../nbs/1_data/08_readers.ipynb #330576cb
+# %% ../../nbs/1_data/08_readers.ipynb #8c0d02d9
 def _palette_of(paths: Sequence[Path]) -> Palette:
     colors: set[int] = set()
     for path in paths:
@@ -142,7 +142,7 @@ class ImageFiles(Reader):
     def origin(self, index: int) -> dict[str, str | int]:
         return {"file": str(self.paths[index])}
 
-# %% ../../nbs/1_data/08_readers.ipynb #5b9d693a
+# %% ../../nbs/1_data/08_readers.ipynb #4367c5fd
 class Grids(Reader):
     "Every grid of some ARC task files."
 
@@ -161,7 +161,7 @@ class Grids(Reader):
     def origin(self, index: int) -> dict[str, str | int]:
         return {"file": str(self.grids[index][0]), "grid": self.grids[index][1]}
 
-# %% ../../nbs/1_data/08_readers.ipynb #479f7956
+# %% ../../nbs/1_data/08_readers.ipynb #fc56ff32
 _FEW = 32  # integers below this look like classes
 
 

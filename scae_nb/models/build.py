@@ -22,13 +22,29 @@ from ..scae.survey import survey
 from ..scae.templates import Shaded
 
 # %% ../../nbs/5_models/01_build.ipynb #757678ef
-_MOSAIC = {"whole_parts": False, "stretch_weight": 0.3, "template_size": 12}
+_MOSAIC = {"whole_parts": False, "template_size": 12}
 PRESETS: dict[str, dict[str, Any]] = {
     "scae": {},
     "scae-mnist": _MOSAIC
-    | {"color": "mono", "n_affine": 15, "n_templates": 32, "part_size": 8, "min_area": 1.3, "tolerance": 0.3},
+    | {
+        "color": "mono",
+        "n_affine": 15,
+        "n_templates": 32,
+        "part_size": 8,
+        "min_area": 1.3,
+        "tolerance": 0.3,
+        "stretch_weight": 30,
+    },
     "scae-arc": _MOSAIC
-    | {"color": "categorical", "n_affine": 31, "n_templates": 48, "n_angles": 4, "part_size": 5, "min_area": 0.3},
+    | {
+        "color": "categorical",
+        "n_affine": 31,
+        "n_templates": 48,
+        "n_angles": 4,
+        "part_size": 5,
+        "min_area": 0.3,
+        "stretch_weight": 0.3,
+    },
 }
 SETTINGS = [field.name for field in fields(SCAEConfig)]
 

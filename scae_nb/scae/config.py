@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from ..data.colors import MAX_COLORS, Color, ColorSpace, Palette, color_space
-from ..data.readers import MAX_SIDE
+from ..data.readers import MAX_SIDE, Wanted
 from ..data.settings import Between, check_fields
 
 # %% ../../nbs/2_scae/03_config.ipynb #f19dd649
@@ -26,7 +26,9 @@ class SCAEConfig:
     color: Color = "rgb"
     n_colors: Annotated[int, Between(2, MAX_COLORS)] = 10  # classes in categorical images
     palette: Palette | None = None  # each class's RGB value, when classes come from image files
-    max_side: Annotated[int, Between(1, MAX_SIDE)] = 64  # readers scale larger RGB and mono images down to this
+    max_side: Annotated[int, Between(1, MAX_SIDE)] = (
+        Wanted.max_side
+    )  # readers scale larger RGB and mono images down to this
 
     # Templates and capsules
     template_color: Literal["mono", "colored"] = "mono"

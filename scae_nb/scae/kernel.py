@@ -263,7 +263,7 @@ _totals.register_autograd(_differentiate, setup_context=_remember)
 
 
 def totals(drawing: Drawing, images: Tensor, sharpness: Tensor) -> Totals:
-    "`plain_totals`, from the kernel on the CPU. The kernel has no gradient for the images, so asking for one goes plain."
+    "`plain_totals`, from the kernel on the CPU, unless the images themselves need a gradient."
     fused = images.is_cpu and not images.requires_grad
     result: Tensor = _totals(list(drawing), images, sharpness) if fused else plain_totals(drawing, images, sharpness)
     return result

@@ -85,7 +85,8 @@ def survey(images: Images, given: dict[str, Any]) -> dict[str, Any]:
     config, (batch, mask) = SCAEConfig(**given), pad_images(list(images.sample(_SAMPLE)))
     trial, sides = _best_trial(config.space.encode(batch), mask, config, given), size_of(mask).amax(1, keepdim=True)
     small, big = (trial.typical(trial.mass, share) for share in (0.15, 0.85))
-    roomy = trial.typical(trial.across / sides, 0.5) < 0.88 and bool(trial.mass.sum() < 0.6 * mask.sum())
+    sparse = bool(trial.relief.coverage.sum() < 0.5 * mask.sum())
+    roomy = sparse and trial.typical(trial.across / sides, 0.5) < 0.88
     whole = trial.litter < 0.2 and small >= 6 and big <= 12 * small
     whole = whole and (roomy or (trial.config.tolerance < 0.15 and trial.unlikeness() < 0.12))
     if given.get("whole_parts", whole):
@@ -104,4 +105,6 @@ def survey(images: Images, given: dict[str, Any]) -> dict[str, Any]:
     side = _quantile(sides[:, 0], 0.5)
     found |= {"part_size": max(3, round(side / 3.2)), "min_area": round(max(side**2 / 600, 0.3), 1)}
     found |= {"shaded_parts": False, "tolerance": round(3 * min(trial.config.contrast, 0.1), 3)}
+    if sparse:  # a drawing: were stretching cheap, every straight stroke would be a stretched dot
+        found["stretch_weight"] = 30
     return trial.settings | found | {"n_affine": max(24 - config.n_similarity, 1)} | given
