@@ -421,6 +421,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                       'scae_nb/scae/templates.py'),
                                         'scae_nb.scae.templates.Templates.looks': ( '2_scae/templates.html#templates.looks',
                                                                                     'scae_nb/scae/templates.py'),
+                                        'scae_nb.scae.templates.Templates.temperature': ( '2_scae/templates.html#templates.temperature',
+                                                                                          'scae_nb/scae/templates.py'),
                                         'scae_nb.scae.templates.Tinted': ('2_scae/templates.html#tinted', 'scae_nb/scae/templates.py'),
                                         'scae_nb.scae.templates.Tinted.__call__': ( '2_scae/templates.html#tinted.__call__',
                                                                                     'scae_nb/scae/templates.py'),

@@ -47,6 +47,9 @@ class Flat(Tinted):
         return color.expand(*color.shape[:-2], *logits.shape[-2:])
 
 # %% ../../nbs/2_scae/04_templates.ipynb #229df02b
+_COOL = 0.25
+
+
 def gaussian_bump(size: int) -> Float[Tensor, "size size"]:
     "A bump that is 1 in the middle, 0 at about half the radius, and tends to -1."
     squares = cell_centers(size, torch.empty(0)) ** 2
@@ -69,21 +72,32 @@ class Templates(nn.Module):
         logits = nn.init.orthogonal_(torch.empty(count, max(channels, 1), size, size))
         if config.alpha and channels:
             logits = torch.cat([torch.zeros_like(logits[:, :1]), logits], 1)
-        logits[: self.n_parts, : 1 if config.alpha else channels] += config.gaussian_start * gaussian_bump(size)
+        bump = config.gaussian_start * gaussian_bump(size) * (_COOL if self.colored and not config.alpha else 1)
+        logits[: self.n_parts, : 1 if config.alpha else channels] += bump
         self.logits = nn.Parameter(logits)  # alpha first, where there is one
         self.log_temperature = None if config.alpha else nn.Parameter(torch.zeros(()))
         self.register_buffer("active", torch.ones(self.n_parts, dtype=torch.bool))
         self.register_buffer("scales", config.part_size * torch.tensor([0.2, 0.55]).repeat(self.n_parts, 1))
 
+    def temperature(self) -> Tensor:
+        "What derived alpha divides by. For coloured templates it starts low and learns slowly, so colours stay unsaturated."
+        assert self.log_temperature is not None
+        return _COOL * (self.log_temperature / 20).exp() if self.colored else self.log_temperature.exp()
+
     def alpha(self) -> Float[Tensor, "template h w"]:
         "Each template's opacity."
         if self.log_temperature is None:
             return self.logits[:, 0].sigmoid()
-        return (self.logits.mean(1) / self.log_temperature.exp()).sigmoid()
+        return (self.logits.mean(1) / self.temperature()).sigmoid()
 
     def color_logits(self) -> Float[Tensor, "template own h w"]:
         "Each template's colour channels, of which there may be none."
-        return self.logits if self.log_temperature is not None else self.logits[:, 1:]
+        if self.log_temperature is None:
+            return self.logits[:, 1:]
+        if not self.colored:
+            return self.logits
+        weight = self.alpha()[:, None].detach() + 1e-6
+        return self.logits - (weight * self.logits).mean((1, 2, 3), keepdim=True) / weight.mean((1, 2, 3), keepdim=True)
 
     def looks(self) -> Float[Tensor, "template channel h w"]:
         "The parts' alpha and, if they are coloured, how their colours depart from their own mean."
@@ -97,12 +111,12 @@ class Templates(nn.Module):
     @torch.no_grad()
     def assign(self, index: int, alpha: Float[Tensor, "h w"], color_logits: Tensor | float = 0.0) -> None:
         "Make one template this picture. Where alpha is derived, it takes over the colour logits' mean."
-        colors, logits = self.color_logits()[index], alpha.logit(1e-3)
+        colors, logits = self.logits[index, int(self.log_temperature is None) :], alpha.logit(1e-3)
         colors[:] = color_logits
         if self.log_temperature is None:
             self.logits[index, 0] = logits
         else:
-            colors += logits * self.log_temperature.exp() - colors.mean(0)
+            colors += logits * self.temperature() - colors.mean(0)
 
     def forward(
         self,
