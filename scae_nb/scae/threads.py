@@ -25,7 +25,8 @@ def kernel(function: _Function) -> _Function:
 
 def inline(function: _Function) -> _Function:
     "Compile a helper into the kernels that call it. It may not allocate, and so need not count references to arrays."
-    return cast(_Function, numba.njit(**_OPTIONS | {"forceinline": True, "_nrt": False})(function))
+    options: dict[str, Any] = {**_OPTIONS, "forceinline": True, "_nrt": False}
+    return cast(_Function, numba.njit(**options)(function))
 
 # %% ../../nbs/2_scae/06_threads.ipynb #db0d10fc
 def launch(compiled: Callable[..., None], *arguments: Any) -> None:
