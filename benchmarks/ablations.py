@@ -13,6 +13,7 @@ import torch
 import torch.nn.functional as F
 from common import arguments, keep, report_quality
 from PIL import Image, ImageDraw
+from safetensors.torch import load_file
 from torch import nn
 
 import scae_nb as sn
@@ -80,8 +81,8 @@ def sheet(out: Path) -> None:
     runs = [run for name in (*SETTINGS, *PATCHES) if (run := out / f"without-{name}").exists()]
     picture = Image.new("RGB", (990, 72 * len(runs)), "white")
     for row, run in enumerate(runs):
-        model = sn.load(run)
-        alphas = model.template_alpha()[: model.templates.n_parts][model.templates.active]
+        weights = load_file(run / "model.safetensors")  # a patched model need not load as an SCAE
+        alphas = weights["templates.logits"][:-1, 0][weights["templates.active"]].sigmoid()
         picture.paste(rows([F.interpolate(alphas[:, None], 64, mode="bilinear")], zoom=1), (170, 72 * row))
         ImageDraw.Draw(picture).text((4, 72 * row + 26), run.name.replace("-", " "), "black", font_size=13)
     picture.convert("L").save(out / "ablations.png")
