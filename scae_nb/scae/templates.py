@@ -80,7 +80,7 @@ class Templates(nn.Module):
         self.register_buffer("scales", config.part_size * torch.tensor([0.2, 0.55]).repeat(self.n_parts, 1))
 
     def temperature(self) -> Tensor:
-        "What derived alpha divides by. For coloured templates it starts low and learns slowly, so colours stay unsaturated."
+        "What derived alpha divides by. It is kept low for coloured templates, so that colours do not saturate."
         assert self.log_temperature is not None
         return _COOL * (self.log_temperature / 20).exp() if self.colored else self.log_temperature.exp()
 
