@@ -189,6 +189,10 @@ def _backward(
                 d_rest[i, m, k] = value
 
 # %% ../../nbs/2_scae/07_kernel.ipynb #3fc89900
+# This notebook's operators must not replace the package's, if both are loaded in one process.
+_LIBRARY = "scae_nb" if __name__.startswith("scae_nb") else "notebook"
+
+
 def _arguments(drawing: list[Tensor], images: Tensor, sharpness: Tensor) -> tuple[Any, ...]:
     "What both kernels start with."
     arrays = tuple(field.detach().contiguous().numpy() for field in drawing)
@@ -230,7 +234,7 @@ def _blank_gradients(
     return sprites.new_empty(sprites.shape), sprites.new_empty(*sprites.shape[:2], 9)
 
 
-@torch.library.custom_op("scae_nb::totals", mutates_args=(), device_types="cpu")
+@torch.library.custom_op(f"{_LIBRARY}::totals", mutates_args=(), device_types="cpu")
 def _totals(drawing: list[Tensor], images: Tensor, sharpness: Tensor) -> Tensor:
     _check(Drawing(*drawing), images)
     totals = _blank(drawing, images, sharpness)
@@ -238,7 +242,7 @@ def _totals(drawing: list[Tensor], images: Tensor, sharpness: Tensor) -> Tensor:
     return totals
 
 
-@torch.library.custom_op("scae_nb::totals_backward", mutates_args=(), device_types="cpu")
+@torch.library.custom_op(f"{_LIBRARY}::totals_backward", mutates_args=(), device_types="cpu")
 def _totals_backward(
     drawing: list[Tensor], images: Tensor, sharpness: Tensor, totals: Tensor, d_totals: Tensor
 ) -> tuple[Tensor, Tensor]:
