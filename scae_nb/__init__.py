@@ -9,7 +9,7 @@ __all__ = []
 from importlib import import_module
 from typing import Any
 
-# %% ../nbs/8_ui/02_api.ipynb #0bb196ed
+# %% ../nbs/8_ui/02_api.ipynb #e3186cc6
 _HOMES = {
     "SCAE": "scae.model",
     "SCAEConfig": "scae.config",
@@ -22,6 +22,7 @@ _HOMES = {
     "read_images": "data.sources",
     "save": "models.saving",
     "shapes": "data.shapes",
+    "show_objects": "analysis.pictures",
     "show_parses": "analysis.pictures",
     "show_templates": "analysis.pictures",
     "templates_in_use": "analysis.metrics",

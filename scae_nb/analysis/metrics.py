@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['shape_ious', 'template_precision', 'symmetry', 'templates_in_use', 'metric_names', 'evaluate']
 
-# %% ../../nbs/6_analysis/01_metrics.ipynb #a7234fa9
+# %% ../../nbs/6_analysis/01_metrics.ipynb #92542fdd
 import math
 from collections import defaultdict
 from typing import Any
@@ -17,9 +17,11 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score
 from torch import Tensor
 
+from .object_scores import class_scores, owner_ari
 from ..data.annotations import Masked
 from ..data.images import Images
-from ..data.sources import read_images
+from ..data.sources import is_named, read_images, splits
+from ..scae.config import SCAEConfig
 from ..scae.mixture import Scene
 from ..scae.model import SCAE
 from ..scae.poses import compose_pose
@@ -73,7 +75,7 @@ def symmetry(alpha: Float[Tensor, "h w"]) -> dict[str, float]:
     others = {"mirror": mirrored, "turn": turned[_TURNS // 6 : 1 - _TURNS // 6]}
     return {name: _ious(turned[:1], views).max().item() for name, views in others.items()}
 
-# %% ../../nbs/6_analysis/01_metrics.ipynb #9ac710dc
+# %% ../../nbs/6_analysis/01_metrics.ipynb #d10b157f
 def _fidelity(images: Tensor, redrawn: Tensor, mask: Tensor) -> dict[str, Tensor]:
     "How near each redrawn image is to its original."
     pixels = mask.sum((1, 2))
@@ -95,16 +97,38 @@ def templates_in_use(model: SCAE, source: Any, refine: int | None = None) -> lis
     return _in_use(uses).nonzero()[:, 0].tolist()
 
 
-def metric_names(images: Images) -> list[str]:
-    "The metrics that can apply to these images."
+def metric_names(images: Images, config: SCAEConfig) -> list[str]:
+    "The metrics that can apply to these images, without a training split."
     fidelity = ["cell_accuracy", "exact_grids"] if images.space.name == "categorical" else ["psnr"]
-    parse = ["count_accuracy", "ari_fg"] * images.annotated
+    parse = ["count_accuracy", "ari_fg"] * images.annotated + ["owner_ari"] * bool(
+        images.composite and config.n_objects
+    )
     return [*fidelity, "parts", *parse, *["template_iou", "template_precision"] * (images.outlines is not None)]
 
 
+def _presence(model: SCAE, images: Images, refine: int | None) -> tuple[Tensor, list[str]]:
+    "Each image's object presences, and its class."
+    device, refine = model.progress.device, refine if model.config.object_search else 0  # only the search needs it
+    scenes = (model.parse(batch.to(device), mask.to(device), refine) for _, batch, mask in images.batches(128))
+    presence = torch.cat([scene.objects.presence.cpu() for scene in scenes if scene.objects])
+    return presence, [images.label(index) for index in range(len(images))]
+
+
+def _by_class(model: SCAE, train: Images, test: Images, refine: int | None) -> dict[str, float]:
+    "The scores that need classes; none where the two sets have fewer than two in common."
+    seen, unseen = ({each.label(index) for index in range(len(each) * each.labelled)} for each in (train, test))
+    return class_scores(*(_presence(model, each, refine) for each in (train, test))) if len(seen & unseen) > 1 else {}
+
+
 @torch.no_grad()
-def evaluate(model: SCAE, source: Any, refine: int | None = None, masks: Any = None) -> dict[str, float]:
-    "Every metric that applies to the images in `source`, and to their true instance `masks` if those are given."
+def evaluate(
+    model: SCAE,
+    source: Any,
+    refine: int | None = None,
+    masks: Any = None,  # the true instances; see `Masked`
+    train: Any = None,  # images with classes, to fit clusters on; for a named `source`, its training split
+) -> dict[str, float]:
+    "Every metric that applies to the images in `source`."
     images = read_images(source, like=model)
     images = images if masks is None else Masked(images, masks)
     device, n_parts = model.templates.logits.device, model.templates.n_parts
@@ -117,18 +141,24 @@ def evaluate(model: SCAE, source: Any, refine: int | None = None, masks: Any = N
             scores[key] += values.tolist()
         uses += _uses(scene, n_parts)
         if images.annotated:
-            for truth, count, segments in zip(
-                map(images.instances, indices), counts.tolist(), model.segment(scene).cpu()
-            ):
+            for row, (index, segments) in enumerate(zip(indices, model.segment(scene).cpu())):
+                truth, count = images.instances(index), int(counts[row])
                 where = (truth >= 0).nonzero(as_tuple=True)
                 objects = len(truth[where].unique())
                 scores["count_accuracy"].append(count == objects)
                 if objects > 1:
                     scores["ari_fg"].append(adjusted_rand_score(truth[where], segments[where]))
+                if images.composite and scene.objects:
+                    owner = scene.objects.owner[row].cpu()
+                    scores["owner_ari"].append(owner_ari(truth, images.owners(index), segments, owner))
     metrics = {key: sum(values) / len(values) for key, values in scores.items()}
     if "psnr" in metrics:
         metrics["psnr"] = -10 * math.log10(max(metrics["psnr"], 1e-10))
     if images.outlines is not None:
         ious = shape_ious(model.template_alpha()[:n_parts], images.outlines)
         metrics |= {"template_iou": ious.amax(1).mean().item(), "template_precision": template_precision(ious, uses)}
+    train = source if train is None and is_named(source) else train
+    if model.objects is not None and images.labelled and train is not None:
+        seen = splits(train, vars(model.config))[0] if is_named(train) else read_images(train, like=model)
+        metrics |= _by_class(model, seen, images, refine)
     return metrics

@@ -5,22 +5,38 @@
 # %% auto #0
 __all__ = ['records']
 
-# %% ../../nbs/6_analysis/03_records.ipynb #c335016c
+# %% ../../nbs/6_analysis/03_records.ipynb #82536cf0
 from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from ..data.images import Images
+from ..scae.mixture import Objects
 from ..scae.model import SCAE
 
-# %% ../../nbs/6_analysis/03_records.ipynb #c0d874e0
+# %% ../../nbs/6_analysis/03_records.ipynb #23ed7afb
+def _objects(objects: Objects | None, row: int, factor: Tensor) -> list[dict[str, Any]]:
+    if objects is None:
+        return []
+    return [
+        {
+            "capsule": number,
+            "presence": round(float(objects.presence[row, number]), 4),
+            "pose": (objects.pose[row, number] * factor[:, None]).double().round(decimals=4).tolist(),
+            "parts": (objects.owner[row] == number).nonzero()[:, 0].tolist(),
+        }
+        for number in (objects.presence[row] > 0.5).nonzero()[:, 0].tolist()
+    ]
+
+
 def records(model: SCAE, images: Images, refine: int | None = None) -> Iterator[dict[str, Any]]:
     "One record for each image, in order, ready for JSON."
     device = model.templates.logits.device
     for indices, batch, mask in images.batches():
-        parts = model.parse(batch.to(device), mask.to(device), refine).parts
-        factors = torch.tensor([images.factor(index) for index in indices], device=device)
+        scene = model.parse(batch.to(device), mask.to(device), refine)
+        parts, factors = scene.parts, torch.tensor([images.factor(index) for index in indices], device=device)
         columns = {
             "template": parts.template,
             "background": parts.background,
@@ -32,4 +48,4 @@ def records(model: SCAE, images: Images, refine: int | None = None) -> Iterator[
             (present,) = parts.presence[row].nonzero(as_tuple=True)
             values = zip(present.tolist(), *(column[row, present].tolist() for column in columns.values()))
             found = [dict(zip(["capsule", *columns], each)) for each in values]
-            yield {**images.origin(index), "parts": found, "objects": []}
+            yield {**images.origin(index), "parts": found, "objects": _objects(scene.objects, row, factors[row])}

@@ -20,7 +20,7 @@ from torch import Tensor
 from .files import IMAGE_SUFFIXES, Array, decode_array, files_in, reading
 from .images import Images, Selection
 
-# %% ../../nbs/1_data/10_annotations.ipynb #2669112d
+# %% ../../nbs/1_data/10_annotations.ipynb #9ffab94b
 def _mask_files(images: Images, folder: Path) -> list[Path]:
     by_name: dict[str, list[Path]] = {}
     for path in files_in(folder, IMAGE_SUFFIXES):
@@ -61,7 +61,7 @@ class Masked(Selection):
             masks = _mask_files(images, Path(masks)) if Path(masks).is_dir() else decode_array(Path(masks))
         if len(masks) != len(images):
             raise ValueError(f"Expected a mask for each of {len(images)} images, got {len(masks)}.")
-        self.masks, self.annotated = masks, True
+        self.masks, self.annotated, self.composite = masks, True, False
 
     def instances(self, index: int) -> Tensor:
         mask, size = self.masks[index], self[index].shape[-2:]

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Array', 'IMAGE_SUFFIXES', 'BACKDROP', 'ARC_COLORS', 'reading', 'files_in', 'is_grey', 'decode_image', 'decode_grids',
-           'decode_array']
+           'decode_array', 'decode_labels']
 
 # %% ../../nbs/1_data/07_files.ipynb #dd650ba8
 import json
@@ -102,7 +102,7 @@ def decode_grids(path: Path, n_colors: int = ARC_COLORS) -> dict[str, Array]:
             raise ValueError("it holds no grid (a list of rows of whole numbers)")
         return grids
 
-# %% ../../nbs/1_data/07_files.ipynb #fab28190
+# %% ../../nbs/1_data/07_files.ipynb #0ed010d2
 def decode_array(path: Path) -> Array:
     "The array in an `.npy` or `.npz` file."
     with reading(path):
@@ -113,3 +113,12 @@ def decode_array(path: Path) -> Array:
             if len(loaded) != 1 and "images" not in loaded:
                 raise ValueError(f"expected one array, or one called 'images'; found {list(loaded)}")
             return np.asarray(loaded["images" if "images" in loaded else loaded.files[0]])
+
+
+def decode_labels(path: Path) -> Array | None:
+    "The array called `labels` in an `.npz` file, if there is one."
+    if path.suffix.lower() != ".npz":
+        return None
+    with reading(path), np.load(path) as loaded:
+        labels: Array | None = loaded.get("labels")
+        return labels

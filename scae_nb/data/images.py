@@ -15,13 +15,15 @@ from torch.utils.data import Dataset
 from .colors import ColorSpace
 from .padding import pad_images
 
-# %% ../../nbs/1_data/03_images.ipynb #7f7e24f8
+# %% ../../nbs/1_data/03_images.ipynb #175cc499
 class Images(Dataset[Tensor]):
     "Images without the batch axis: floats `[C, H, W]`, or int64 `[H, W]`."
 
     space: ColorSpace
     outlines: Tensor | None = None  # the true shapes, where they are known
     annotated = False  # whether `instances` is known
+    composite = False  # whether `owners` is known
+    labelled = False  # whether `label` is known
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -41,6 +43,14 @@ class Images(Dataset[Tensor]):
         "The true object at each pixel, or -1."
         raise NotImplementedError
 
+    def owners(self, index: int) -> Tensor:
+        "The larger whole that each of the `instances` belongs to."
+        raise NotImplementedError
+
+    def label(self, index: int) -> str:
+        "The name of an image's class."
+        raise NotImplementedError
+
     def batches(self, size: int = 64) -> Iterator[tuple[range, Tensor, Tensor]]:
         "The indices, padded images and mask of each batch, in order."
         for start in range(0, len(self), size):
@@ -54,7 +64,7 @@ class Images(Dataset[Tensor]):
     def __repr__(self) -> str:
         return f"{len(self):,} {self.space.name} image{'s' * (len(self) != 1)}"
 
-# %% ../../nbs/1_data/03_images.ipynb #9c21f912
+# %% ../../nbs/1_data/03_images.ipynb #c6913f5b
 def shuffled(n: int) -> list[int]:
     "A fixed shuffle of `range(n)`, which no seed changes."
     return torch.randperm(n, generator=torch.Generator().manual_seed(0)).tolist()
@@ -66,6 +76,7 @@ class Selection(Images):
     def __init__(self, images: Images, indices: Sequence[int]) -> None:
         self.images, self.indices, self.space = images, indices, images.space
         self.outlines, self.annotated = images.outlines, images.annotated
+        self.composite, self.labelled = images.composite, images.labelled
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -81,3 +92,9 @@ class Selection(Images):
 
     def instances(self, index: int) -> Tensor:
         return self.images.instances(self.indices[index])
+
+    def owners(self, index: int) -> Tensor:
+        return self.images.owners(self.indices[index])
+
+    def label(self, index: int) -> str:
+        return self.images.label(self.indices[index])

@@ -101,7 +101,7 @@ class Reader(Images):
             self._cache[index], self._cached = (image.contiguous(), size), self._cached + image.numel()
         return self._cache[index]
 
-# %% ../../nbs/1_data/08_readers.ipynb #8c0d02d9
+# %% ../../nbs/1_data/08_readers.ipynb #a8b85a28
 def _palette_of(paths: Sequence[Path]) -> Palette:
     colors: set[int] = set()
     for path in paths:
@@ -119,10 +119,11 @@ def _palette_of(paths: Sequence[Path]) -> Palette:
 
 
 class ImageFiles(Reader):
-    "One image from each file."
+    "One image from each file. Its class is the name of its folder."
 
     def __init__(self, paths: Sequence[Path], wanted: Wanted) -> None:
         self.paths = paths
+        self.labelled = len({path.parent.name for path in paths} - {"train", "test", "val", "valid"}) > 1
         color, palette = wanted.color or ("mono" if all(map(is_grey, paths)) else "rgb"), wanted.palette
         if color == "categorical" and not palette:
             if wanted.n_colors:
@@ -141,6 +142,9 @@ class ImageFiles(Reader):
 
     def origin(self, index: int) -> dict[str, str | int]:
         return {"file": str(self.paths[index])}
+
+    def label(self, index: int) -> str:
+        return self.paths[index].parent.name
 
 # %% ../../nbs/1_data/08_readers.ipynb #4367c5fd
 class Grids(Reader):
@@ -161,7 +165,7 @@ class Grids(Reader):
     def origin(self, index: int) -> dict[str, str | int]:
         return {"file": str(self.grids[index][0]), "grid": self.grids[index][1]}
 
-# %% ../../nbs/1_data/08_readers.ipynb #fc56ff32
+# %% ../../nbs/1_data/08_readers.ipynb #c8ab0432
 _FEW = 32  # integers below this look like classes
 
 
@@ -199,14 +203,18 @@ def _stacked(array: Array | Tensor, wanted: Wanted) -> Any:
 
 
 class Arrays(Reader):
-    "The images in an array, a tensor, a list of either, or a `Dataset`."
+    "The images in an array, a tensor, a list of either, or a `Dataset`. Items may be `(image, label)`."
 
-    def __init__(self, items: Any, wanted: Wanted, name: str = "the array") -> None:
+    def __init__(self, items: Any, wanted: Wanted, name: str = "the array", labels: Any = None) -> None:
         with reading(name):
             self.items, self.name = _stacked(items, wanted) if isinstance(items, np.ndarray | Tensor) else items, name
             if not len(self.items):
                 raise ValueError("it holds no images")
+            if labels is not None and np.shape(labels) not in ((len(self),), (len(self), 1)):
+                raise ValueError(f"expected one label for each of {len(self)} images, got {list(np.shape(labels))}")
             super().__init__(self._space(wanted), wanted.max_side)
+        first, self.labels = self.items[0], labels
+        self.labelled = labels is not None or (isinstance(first, tuple) and len(first) == 2 and not np.ndim(first[1]))
 
     def _space(self, wanted: Wanted) -> ColorSpace:
         some = [_pixels(self.items[index]) for index in range(0, len(self), -(-len(self) // 256))]
@@ -236,3 +244,6 @@ class Arrays(Reader):
 
     def origin(self, index: int) -> dict[str, str | int]:
         return {"file": self.name, "index": index}
+
+    def label(self, index: int) -> str:
+        return str(np.asarray(self.items[index][1] if self.labels is None else self.labels[index]).item())

@@ -5,30 +5,33 @@
 # %% auto #0
 __all__ = ['NAMED', 'wanted_by', 'is_named', 'read_images', 'splits']
 
-# %% ../../nbs/1_data/09_sources.ipynb #032da2f0
+# %% ../../nbs/1_data/09_sources.ipynb #b5d52565
 import os
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from warnings import warn
 
-from .files import IMAGE_SUFFIXES, decode_array, files_in
+from .composites import Composites
+from .files import IMAGE_SUFFIXES, decode_array, decode_labels, files_in
 from .images import Images, Selection, shuffled
 from .readers import Arrays, Grids, ImageFiles, Wanted
 from .settings import check_names
-from .shapes import shapes
+from .shapes import Shapes
 from .tetrominoes import Tetrominoes
 
-# %% ../../nbs/1_data/09_sources.ipynb #c30f307c
+# %% ../../nbs/1_data/09_sources.ipynb #ba7010d6
 def wanted_by(settings: dict[str, Any]) -> Wanted:
     "The form of image that a model's settings ask for."
     return Wanted(**{field.name: settings[field.name] for field in fields(Wanted) if field.name in settings})
 
 
-def _shapes(train: bool, settings: dict[str, Any]) -> Images:
-    return shapes(
+def _drawn(kind: type[Shapes], train: bool, settings: dict[str, Any]) -> Images:
+    return kind(
         8000 if train else 500,
         settings.get("color", "rgb"),
         seed=0 if train else 1,
@@ -42,28 +45,37 @@ def _tetrominoes(train: bool, settings: dict[str, Any]) -> Images:
     return _read(Tetrominoes(8000 if train else 500, seed=0 if train else 1), settings)
 
 
-def _mnist(train: bool, settings: dict[str, Any]) -> Images:
-    from torchvision.datasets import MNIST  # slow to import
+def _published(name: str, kind: str, place: str, train: bool, settings: dict[str, Any]) -> Images:
+    "The dataset that torchvision calls `kind`, and keeps at `place`."
+    from torchvision import datasets  # slow to import
 
-    root = os.environ.get("SCAE_DATA", "data")
+    root, split = os.environ.get("SCAE_DATA", "data"), "train" if train else "test"
     try:
         with redirect_stdout(sys.stderr):
-            digits = MNIST(root, train, download=True).data
+            found = getattr(datasets, kind)(root, split if kind == "SVHN" else train, download=True)
     except (RuntimeError, OSError) as error:
         raise ValueError(
-            f"MNIST is not in {root} and could not be downloaded. Set SCAE_DATA to a folder with MNIST/raw."
+            f"{kind} is not in {root} and could not be downloaded. Set SCAE_DATA to a folder with {place}."
         ) from error
-    return Arrays(digits[:, None], wanted_by(settings), "mnist")
+    images, labels = (found.data, found.labels) if kind == "SVHN" else (found.data[:, None], found.targets)
+    return Arrays(images, wanted_by(settings), name, labels)
 
 
-NAMED = {"shapes": _shapes, "tetrominoes": _tetrominoes, "mnist": _mnist}
+NAMED: dict[str, Callable[[bool, dict[str, Any]], Images]] = {
+    "shapes": partial(_drawn, Shapes),
+    "composites": partial(_drawn, Composites),
+    "tetrominoes": _tetrominoes,
+    "mnist": partial(_published, "mnist", "MNIST", "MNIST/raw"),
+    "fashion-mnist": partial(_published, "fashion-mnist", "FashionMNIST", "FashionMNIST/raw"),
+    "svhn": partial(_published, "svhn", "SVHN", "train_32x32.mat and test_32x32.mat"),
+}
 
 
 def is_named(source: Any) -> bool:
     "Whether `source` is a built-in dataset's name."
     return isinstance(source, str) and source in NAMED
 
-# %% ../../nbs/1_data/09_sources.ipynb #6c3dbb09
+# %% ../../nbs/1_data/09_sources.ipynb #ef7b01f2
 def _from_path(path: Path, wanted: Wanted) -> Images:
     if not path.exists():
         raise ValueError(f"There is no file or folder at {path}, and the named datasets are {', '.join(NAMED)}.")
@@ -76,7 +88,7 @@ def _from_path(path: Path, wanted: Wanted) -> Images:
             f"The folder {path} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))}) and no ARC tasks (.json)."
         )
     if path.suffix.lower() in (".npy", ".npz"):
-        return Arrays(decode_array(path), wanted, str(path))
+        return Arrays(decode_array(path), wanted, str(path), decode_labels(path))
     return (Grids if path.suffix.lower() == ".json" else ImageFiles)([path], wanted)
 
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from .colors import color_space
 from .shapes import Scenes, Truth
 
-# %% ../../nbs/1_data/05_tetrominoes.ipynb #3aaf24cd
+# %% ../../nbs/1_data/05_tetrominoes.ipynb #370a9b2b
 _PIECES = {"I": "####", "O": "## ##", "T": "### .#.", "L": "### #..", "S": ".## ##."}
 _COLORS = torch.tensor([[1.0, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]])
 _SIDE, _SQUARE = 35, 5  # pixels
@@ -51,5 +51,11 @@ class Tetrominoes(Scenes):
         image = colors.T[:, owners] * torch.tensor(light).float()
         masks = owners == torch.arange(3)[:, None, None]
         return image, Truth(
-            owners, masks, torch.tensor(kinds), torch.tensor(np.stack(poses)).float(), colors, torch.zeros(3)
+            owners,
+            masks,
+            torch.tensor(kinds),
+            torch.tensor(np.stack(poses)).float(),
+            colors,
+            torch.zeros(3),
+            torch.arange(3),
         )

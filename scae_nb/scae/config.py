@@ -13,7 +13,7 @@ from ..data.colors import MAX_COLORS, Color, ColorSpace, Palette, color_space
 from ..data.readers import MAX_SIDE, Wanted
 from ..data.settings import Between, check_fields
 
-# %% ../../nbs/2_scae/03_config.ipynb #f19dd649
+# %% ../../nbs/2_scae/03_config.ipynb #9bd4930c
 Weight = Annotated[float, Between(0)]
 Positive = Annotated[float, Between(1e-3)]
 
@@ -38,7 +38,6 @@ class SCAEConfig:
     template_size: Annotated[int, Between(2, 128)] = 16
     n_affine: Annotated[int, Between(1, 512)] = 8  # capsules for parts
     n_similarity: Annotated[int, Between(0, 64)] = 1  # capsules for the background, each adding one template
-    n_objects: Annotated[int, Between(0, 0)] = 0  # there are no object capsules yet
 
     # Claims
     whole_parts: bool = True  # parts are whole shapes that recur, not patches of something larger
@@ -55,6 +54,7 @@ class SCAEConfig:
     width: Annotated[int, Between(2, 1024)] = 32  # channels in both trunks
     n_layers: Annotated[int, Between(1, 24)] = 1  # in the transformer
     n_features: Annotated[int, Between(1, 1024)] = 16
+    shift: Annotated[int, Between(0, 64)] = 0  # the encoder's canvas has this margin, in which training moves images
 
     # Readable templates
     gaussian_start: Weight = 4.0  # the height, in logits, of the bump in a new template's alpha
@@ -68,6 +68,32 @@ class SCAEConfig:
     presence_weight: Weight = 3.0  # nats that a part must gain for each pixel of `min_area`
     stretch_weight: Weight = 1000.0  # nats for a unit of squared stretch or shear
     depth_weight: Weight = 0.1  # nats for a unit of squared depth
+
+    # Objects
+    n_objects: Annotated[int, Between(0, 256)] = 0  # 0 for parts only
+    n_votes: Annotated[int, Between(2, 64)] = 6  # parts in one object; under fixed binding, those that the search uses
+    object_width: Annotated[int, Between(4, 1024)] = 64  # of the set transformer
+    object_layers: Annotated[int, Between(1, 24)] = 3
+    object_features: bool = True  # False hides the parts' features from the objects
+    slack: Positive = 0.12  # how far the search lets a part stray, as a share of its object's length
+    n_classes: Annotated[int, Between(2, 256)] = 10  # kinds of image, for the sparsity and agreement terms
+
+    # The objects' loss
+    expected_weight: Weight = 1.0
+    deformation_weight: Weight = 10.0
+    objects_per_image_weight: Weight = 0.0
+    images_per_object_weight: Weight = 0.0
+    image_entropy_weight: Weight = 0.0
+    batch_entropy_weight: Weight = 0.0
+
+    # Views
+    contrast_weight: Weight = 0.0
+    agreement_weight: Weight = 0.0
+    agreement_start: Annotated[float, Between(0, 1)] = 0.3  # the share of training that contrast has to itself
+    view_angle: Annotated[float, Between(0, 180)] = 23.0  # degrees
+    view_warp: Annotated[float, Between(0, 0.4)] = 0.2
+    view_clutter: Annotated[float, Between(0, 1)] = 0.4
+    view_flip: bool = False
 
     # Annealing
     sigma: tuple[Positive, Positive] = (0.3, 0.15)  # of a pixel's Gaussian
@@ -85,6 +111,14 @@ class SCAEConfig:
             )
         if self.width % 2:
             raise ValueError(f"Expected an even width, for the two attention heads; got {self.width}.")
+        if self.object_width % 4:
+            raise ValueError(f"Expected an object_width that four attention heads can share; got {self.object_width}.")
+        if self.n_objects and self.n_affine < 2:
+            raise ValueError("An object is made of two parts or more. Raise n_affine, or set n_objects=0.")
+        if self.agreement_weight and 0 < self.n_objects < self.n_classes:
+            raise ValueError(f"Agreement needs an object for each of n_classes={self.n_classes}; got {self.n_objects}.")
+        if self.shift and self.whole_parts:
+            raise ValueError("Whole parts are found wherever they lie, and need no shift. Set whole_parts=False.")
         if self.palette and [len(color) for color in self.palette] != [3] * self.n_colors:
             raise ValueError(f"Expected the palette to hold n_colors={self.n_colors} RGB triples, got {self.palette}.")
 
@@ -92,6 +126,16 @@ class SCAEConfig:
     def space(self) -> ColorSpace:
         "The images' colour space."
         return color_space(self.color, self.n_colors, self.palette)
+
+    @property
+    def object_search(self) -> bool:
+        "Whether objects are found by a search, which needs whole parts with exact poses."
+        return self.whole_parts and self.search
+
+    @property
+    def uses_views(self) -> bool:
+        "Whether training also reads a distorted view of each image."
+        return bool(self.n_objects and (self.contrast_weight or self.agreement_weight))
 
     @property
     def n_part_templates(self) -> int:

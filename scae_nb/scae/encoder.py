@@ -21,7 +21,7 @@ from .renderer import full_precision
 from .search import crop_side, crops, deal, match, views
 from .templates import Templates
 
-# %% ../../nbs/2_scae/11_encoder.ipynb #4561fceb
+# %% ../../nbs/2_scae/11_encoder.ipynb #5c19192b
 class ConvTrunk(nn.Module):
     "Features at every fourth pixel."
 
@@ -40,7 +40,9 @@ class ConvTrunk(nn.Module):
         places: Float[Tensor, "batch place 2"],
     ) -> tuple[Float[Tensor, "batch place feature"], Float[Tensor, "batch 1 feature"]]:
         "The features at some places, and their mean over each image."
-        maps, mask = pixels.to(memory_format=torch.channels_last, copy=True), mask[:, None]
+        # On the CPU, a bfloat16 convolution of a map that is a single pixel can have NaN gradients.
+        more = (0, max(8 - mask.shape[2], 0), 0, max(8 - mask.shape[1], 0))
+        maps, mask = F.pad(pixels, more).to(memory_format=torch.channels_last, copy=True), F.pad(mask, more)[:, None]
         for layer, step in zip(self.layers, self.steps):
             mask = mask[..., ::step, ::step]
             maps = layer(maps).relu() * mask

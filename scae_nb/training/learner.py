@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Batches', 'own_loss', 'learner']
 
-# %% ../../nbs/7_training/03_learner.ipynb #bfa75104
+# %% ../../nbs/7_training/03_learner.ipynb #bf1ac0ad
 from dataclasses import fields
 from functools import partial
 from typing import Any
@@ -25,8 +25,8 @@ from ..data.settings import check_names
 from ..data.sources import splits
 from ..models.build import SETTINGS, build_for, settings_of, start_from
 from ..scae.model import SCAE, Result
-from .callbacks import Anneal, Hold, Measure, StopOnNaN, Upkeep
-from .recipe import BoostedAdam, Recipe, parameter_groups
+from .callbacks import Anneal, Crowd, Hold, Measure, StopOnNaN, chores
+from .recipe import Boosted, Recipe, parameter_groups, recipe_for
 
 # %% ../../nbs/7_training/03_learner.ipynb #9ef348ac
 class Batches(DataLoader):
@@ -41,7 +41,7 @@ def own_loss(result: Result, target: Tensor) -> Tensor:
     "The loss that the model computed."
     return result.loss
 
-# %% ../../nbs/7_training/03_learner.ipynb #07e45270
+# %% ../../nbs/7_training/03_learner.ipynb #2814fcfe
 _VALIDATION = 128  # held-out images that each epoch's metrics use
 
 
@@ -54,7 +54,8 @@ def learner(
     "A fastai `Learner` for `source`. Its `test_images` are held out, and each epoch is measured on some of them."
     recipe_names = [field.name for field in fields(Recipe)]
     check_names(settings, SETTINGS + recipe_names)
-    recipe = Recipe(**{name: settings.pop(name) for name in recipe_names if name in settings})
+    chosen = {name: settings.pop(name) for name in recipe_names if name in settings}
+    recipe = Recipe(**chosen)
     if recipe.seed is not None:
         set_seed(recipe.seed)
     starts = [] if sprites is None else read_sprites(sprites)
@@ -74,6 +75,7 @@ def learner(
     else:
         train, test = splits(source, vars(model.config))
     start_from(model, starts)
+    recipe = recipe_for(model, chosen)
 
     device, valid, size = (
         torch.device("cuda" if torch.cuda.is_available() else "cpu"),
@@ -87,7 +89,7 @@ def learner(
         data,
         model.to(device),
         own_loss,
-        opt_func=partial(BoostedAdam, boost=recipe.template_boost),
+        opt_func=partial(Boosted, boost=recipe.template_boost, kind=recipe.optimizer),
         lr=recipe.lr,
         wd=recipe.weight_decay,
         splitter=parameter_groups,
@@ -95,10 +97,11 @@ def learner(
             Anneal(),
             StopOnNaN(),
             measure,
-            *[Upkeep(len(starts))] * recipe.upkeep,
+            *chores(model.config, len(starts)) * recipe.upkeep,
+            *[Crowd(recipe.redrawn)] * model.config.uses_views,
             *[Hold(len(starts))] * recipe.freeze_sprites,
         ],
-        metrics=measure.columns(),
+        metrics=measure.columns(model.config),
     )
-    learn.test_images = test
+    learn.test_images, learn.recipe = test, recipe
     return learn

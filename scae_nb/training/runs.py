@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['Keep', 'fit', 'train']
 
-# %% ../../nbs/7_training/04_runs.ipynb #7343c775
+# %% ../../nbs/7_training/04_runs.ipynb #e6d793cd
 import json
 import math
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from ..models.saving import MODEL_FILE, load, save
 from .callbacks import Clock
 from .learner import learner
 
-# %% ../../nbs/7_training/04_runs.ipynb #1463ea6a
+# %% ../../nbs/7_training/04_runs.ipynb #9f545e1d
 _SLICES = 8  # the epochs of a run that is timed
 _WARM_UP = 0.1  # the share of a run in which the learning rate rises
 
@@ -44,9 +45,10 @@ def fit(learn: Learner, epochs: int | None = None, seconds: float = 0, cbs: tupl
     "Train on the standard schedule, for some epochs or else for some seconds."
     timed = [] if epochs else [Clock(seconds)]
     slices = min(_SLICES, math.ceil(seconds / 15))
-    learn.fit_one_cycle(epochs or slices, pct_start=_WARM_UP, moms=(0.9, 0.9, 0.9), cbs=[*cbs, *timed])
+    one_cycle = partial(learn.fit_one_cycle, pct_start=_WARM_UP, moms=(0.9, 0.9, 0.9))
+    (learn.fit if learn.recipe.schedule == "flat" else one_cycle)(epochs or slices, cbs=[*cbs, *timed])
 
-# %% ../../nbs/7_training/04_runs.ipynb #753873f0
+# %% ../../nbs/7_training/04_runs.ipynb #42c4cf3e
 def train(
     source: str, run: Path, model: str = "scae", epochs: int | None = None, minutes: float = 2, **settings: Any
 ) -> Learner:
@@ -67,6 +69,7 @@ def train(
 
     held_out = "none to spare for testing" if learn.test_images is images else f"{len(learn.test_images):,} held out"
     sizes = f"{config.n_affine} parts of up to {config.part_size} pixels, {config.n_part_templates} templates"
+    sizes += f", {config.n_objects} objects" * bool(config.n_objects)
     print(f"Training on {images} ({held_out}), on {learn.dls.device}: {sizes}.", file=sys.stderr)
     if not epochs:  # compile the kernels before the schedule's clock starts
         batch, mask, _ = learn.dls.train.one_batch()

@@ -17,7 +17,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-# %% ../../nbs/8_ui/01_cli.ipynb #f9fe2709
+# %% ../../nbs/8_ui/01_cli.ipynb #3d4d1950
 app = typer.Typer(
     help="Explain images as posed, coloured parts.",
     add_completion=False,
@@ -27,7 +27,8 @@ app = typer.Typer(
 )
 
 _SOURCE = (
-    "An image, a folder of images or of ARC tasks, an .npy, .npz or .json file, or a name: shapes, tetrominoes, mnist."
+    "An image, a folder of images or of ARC tasks, an .npy, .npz or .json file, "
+    "or a name: shapes, composites, tetrominoes, mnist, fashion-mnist, svhn."
 )
 Run = Annotated[Path, Argument(help="A run's folder.")]
 Refine = Annotated[
@@ -45,12 +46,14 @@ def _setting(text: str) -> tuple[str, Any]:
     except json.JSONDecodeError:
         return key, value
 
-# %% ../../nbs/8_ui/01_cli.ipynb #07028d0f
+# %% ../../nbs/8_ui/01_cli.ipynb #4f924818
 @app.command()
 def train(
     source: Annotated[str, Argument(help=_SOURCE)],
     out: Annotated[Path, Option(help="The folder to write.")],
-    model: Annotated[str, Option(help="scae, scae-mnist, scae-arc, or a run's folder to fine-tune.")] = "scae",
+    model: Annotated[
+        str, Option(help="scae, scae-mnist, scae-fashion, scae-arc, scae-paper, or a run's folder to fine-tune.")
+    ] = "scae",
     epochs: Annotated[int | None, Option(min=1, help="Passes over the data.")] = None,
     minutes: Annotated[float | None, Option(help="Wall time for the whole schedule.  [default: 2]")] = None,
     seed: Annotated[int, Option(help="With --epochs, the same seed gives the same weights on the CPU.")] = 0,
@@ -73,12 +76,13 @@ def train(
         fastprogress.NO_BAR, fastprogress.ConsoleProgressBar.fill = True, ""
     with redirect_stdout(sys.stderr):
         runs.train(source, out, model, epochs, minutes or 2, **chosen)
-        print(f"Saved the model in {out}, with pictures: templates.png, reconstructions.png and segmentations.png.")
+        pictures = ", ".join(sorted(path.name for path in out.glob("*.png")))
+        print(f"Saved the model in {out}, with pictures: {pictures}.")
 
 
 @app.command()
 def predict(run: Run, source: Annotated[str, Argument(help=_SOURCE)], refine: Refine = None) -> None:
-    "Print each image's parts, one JSON object a line."
+    "Print each image's parts and objects, one JSON object a line."
     from scae_nb.analysis.records import records
     from scae_nb.data.sources import read_images
     from scae_nb.models.saving import load
@@ -99,17 +103,21 @@ def evaluate(
 ) -> None:
     "Print a model's metrics as one JSON object."
     from scae_nb.analysis import metrics
-    from scae_nb.data.sources import read_images, splits
+    from scae_nb.data.sources import is_named, read_images, splits
     from scae_nb.models.saving import load
 
     model = load(run)
-    if source is not None:
-        images = read_images(source, like=model)
-    elif (run / "run.json").is_file():
-        images = splits(json.loads((run / "run.json").read_bytes())["source"], vars(model.config))[1]
-    else:
+    trained_on = json.loads((run / "run.json").read_bytes())["source"] if (run / "run.json").is_file() else None
+    if source is None and trained_on is None:
         raise ValueError(f"{run} does not say what it was trained on. Give a source: scae eval RUN SOURCE.")
-    print(json.dumps(metrics.evaluate(model, images, refine, masks)))
+    if source is None:
+        seen, images = splits(trained_on, vars(model.config))
+    else:
+        seen, images = None, read_images(source, like=model)
+        fit_on = source if is_named(source) else trained_on
+        if model.objects is not None and images.labelled and fit_on and (is_named(fit_on) or Path(fit_on).exists()):
+            seen = splits(fit_on, vars(model.config))[0]
+    print(json.dumps(metrics.evaluate(model, images, refine, masks, seen)))
 
 # %% ../../nbs/8_ui/01_cli.ipynb #f0d40920
 def main() -> None:

@@ -1,0 +1,121 @@
+"""Object capsules: classes without labels, and owners against the truth.
+
+python benchmarks/objects.py [CASE ...] [--minutes M]
+
+A case may end in `:SEED`. `mnist` is also scored on test digits that were turned and scaled. The cases that start with
+`mnist-` take that recipe apart. $SCAE_DATA must hold MNIST/raw and FashionMNIST/raw.
+"""
+
+import time
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from common import arguments, keep, report, report_quality, trained
+from sklearn.cluster import KMeans
+from sklearn.metrics import adjusted_rand_score
+
+import scae_nb as sn
+from scae_nb.analysis.object_scores import class_scores
+from scae_nb.data.composites import Composites
+from scae_nb.data.constellations import constellations, point_error
+from scae_nb.data.sources import splits
+from scae_nb.models.build import SPARSITY_2019
+from scae_nb.scae.discovery import discover
+from scae_nb.scae.objects import ObjectCapsules
+from scae_nb.scae.poses import compose_pose
+from scae_nb.scae.sets import PartSet
+
+NO_VIEWS = {"contrast_weight": 0, "agreement_weight": 0, "batch_size": 128, "lr": 3e-3}
+CLASSES = {
+    "mnist": {},
+    "fashion-mnist": {"model": "scae-fashion"},
+    "mnist-2019": NO_VIEWS | SPARSITY_2019,
+    "mnist-expected": NO_VIEWS,
+    "mnist-contrast": {"agreement_weight": 0},
+    "mnist-agreement": {"contrast_weight": 0, "agreement_start": 0, "upkeep": False},
+    "mnist-no-features": {"object_features": False},
+    "mnist-paper": {"model": "scae-paper"},
+}
+COMPOSITES = {
+    "composites": {},
+    "composites-signs": {"family": "signs", "vocabulary": 7},
+    "composites-fixed": {"unique": True},
+}
+SKIES = {"constellations": 0.0, "constellations-noisy": 0.01}
+
+
+def presence(model: sn.SCAE, images: torch.Tensor) -> torch.Tensor:
+    return torch.cat([model.parse(batch, refine=0).objects.presence for batch in images.split(128)])
+
+
+def turned(images: torch.Tensor) -> torch.Tensor:
+    """Each image turned by up to 20° and scaled by 0.8 to 1.2."""
+    turn, zoom = 2 * torch.rand(2, len(images), generator=torch.Generator().manual_seed(0)) - 1
+    poses = compose_pose(
+        torch.zeros(len(images), 2), 1 / (1 + 0.2 * zoom[:, None].expand(-1, 2)), (20 * turn).deg2rad()
+    )
+    return F.grid_sample(images, F.affine_grid(poses, images.shape, align_corners=False), align_corners=False)
+
+
+def labelled(name: str) -> list[tuple[torch.Tensor, list[str]]]:
+    return [(torch.stack(list(each)), list(map(each.label, range(len(each))))) for each in splits(name, {})]
+
+
+def classes(case: str, seed: int, minutes: float, run: Path) -> None:
+    name = case if case == "fashion-mnist" else "mnist"
+    learn = trained(name, minutes, seed=seed, **{"model": "scae-mnist"} | CLASSES[case])
+    model, ((train, names), (test, truth)) = learn.model.cpu().eval(), labelled(name)
+    keep(model, learn.test_images, run)
+    seen = presence(model, train), names
+    figures = class_scores(seen, (presence(model, test), truth)) | sn.evaluate(model, test[:1000])
+    if case == "mnist":
+        figures["turned_cluster_accuracy"] = class_scores(seen, (presence(model, turned(test)), truth))[
+            "cluster_accuracy"
+        ]
+    report(case, seed=seed, minutes=minutes, threads=torch.get_num_threads(), steps=learn.train_iter, **figures)
+
+
+def pixels() -> None:
+    report("mnist-pixels", **class_scores(*((images.flatten(1), names) for images, names in labelled("mnist"))))
+
+
+def composites(case: str, seed: int, minutes: float, run: Path) -> None:
+    options, binding = COMPOSITES[case], "fixed" if case == "composites-fixed" else "select"
+    model = trained(Composites(8000, **options), minutes, seed=seed, n_objects=12, binding=binding).model.cpu()
+    test = Composites(500, seed=1, **options)
+    truths = [test.truth(index) for index in range(len(test))]
+    halves = [adjusted_rand_score(each.owners, KMeans(2, n_init=5).fit_predict(each.poses[..., 2])) for each in truths]
+    report_quality(case, model, test, minutes=minutes, nearness_ari=sum(halves) / len(halves))
+    keep(model, test, run)
+
+
+def skies(case: str, seed: int, minutes: float, run: Path) -> None:
+    torch.manual_seed(seed)
+    config = sn.SCAEConfig(n_affine=11, n_templates=1, n_objects=6, n_votes=5, object_features=False)
+    capsules, start, step = ObjectCapsules(config), time.monotonic(), 0
+    optimizer = torch.optim.Adam(capsules.parameters())
+    while (spent := (time.monotonic() - start) / (60 * minutes)) < 1:
+        upkeep = step % 50 == 0 and spent < 0.8
+        sky = constellations(192 if upkeep else 16, seed=step + 1, noise=SKIES[case])
+        parts, step = PartSet.of_points(sky.points, sky.presence), step + 1
+        if upkeep:
+            discover(capsules.layouts, parts, config)
+        optimizer.param_groups[0]["lr"] = 2e-3 * (1 - spent)
+        optimizer.zero_grad()
+        sum(capsules(parts).terms.values()).backward()
+        optimizer.step()
+    test, capsules = constellations(2000, seed=0, noise=SKIES[case]), capsules.eval().requires_grad_(False)
+    owners = [capsules(PartSet.of_points(*each)).objects.owner for each in zip(*(part.split(100) for part in test[:2]))]
+    report(case, seed=seed, minutes=minutes, steps=step, point_error=point_error(torch.cat(owners), test))
+
+
+if __name__ == "__main__":
+    jobs = dict.fromkeys(CLASSES, classes) | dict.fromkeys(COMPOSITES, composites) | dict.fromkeys(SKIES, skies)
+    options = arguments(__doc__, [*jobs, "mnist-pixels"], 3)
+    for case in options.cases:
+        name, _, seed = case.partition(":")
+        if name == "mnist-pixels":
+            pixels()
+        else:
+            jobs[name](name, int(seed or 0), options.minutes, options.out / case.replace(":", "-"))
