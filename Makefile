@@ -3,7 +3,7 @@ RUN ?= runs/demo-$(shell date +%Y%m%d-%H%M%S)
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: install demo test export lab docs
+.PHONY: install demo test export lab docs dist
 
 install: .venv/installed
 
@@ -34,3 +34,8 @@ docs: install
 	@command -v quarto >/dev/null || { echo "The site needs Quarto: see https://quarto.org/docs/get-started/" >&2; exit 1; }
 	$(BIN)/nbdev-docs
 	$(BIN)/nbdev-readme
+
+dist: install
+	rm -rf dist
+	$(BIN)/python -m build
+	$(BIN)/twine check --strict dist/*

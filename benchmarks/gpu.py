@@ -4,9 +4,12 @@ python benchmarks/gpu.py [--yardstick FILE]
 """
 
 import argparse
+import subprocess
 import sys
+import time
 from copy import deepcopy
 from functools import partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import renderer
@@ -43,6 +46,39 @@ def check_modes(device: str) -> None:
     report("22 modes agree with the CPU, and train in mixed precision")
 
 
+def check_objects(device: str) -> None:
+    for name, color in (("scae", "rgb"), ("scae-mnist", "mono"), ("scae-paper", "mono")):
+        model, batch = sn.build(name, n_objects=12).to(device), sn.pad_images(list(sn.shapes(8, color)))
+        with torch.autocast(device, torch.bfloat16):
+            loss = model(*(each.to(device) for each in batch)).loss
+        loss.backward()
+        assert all(each.grad.isfinite().all() for each in model.parameters()), name
+    for source, settings in (("composites", {"n_objects": 12}), ("mnist", {"model": "scae-mnist"})):
+        learn = trained(source, 1.5, **settings)
+        report(f"{source}, 90 seconds", steps=learn.train_iter, **sn.evaluate(learn.model, source, 0))
+
+
+def check_resuming(device: str) -> None:
+    """Stop a run that has one process for each GPU, and resume it."""
+    with TemporaryDirectory() as run:
+        command = [
+            sys.executable,
+            "-m",
+            "torch.distributed.run",
+            "--standalone",
+            "--nproc-per-node=gpu",
+            "-m",
+            "scae_nb",
+        ]
+        command += ["train", "shapes", "--epochs=2", "--out", run, "--resume"]
+        with subprocess.Popen(command) as child:
+            while child.poll() is None and not Path(run, "run.json").exists():
+                time.sleep(1)
+            child.terminate()
+        subprocess.run(command, check=True)
+        report("resumed", gpus=torch.cuda.device_count(), **sn.evaluate(sn.load(run).to(device), "shapes", 0))
+
+
 def check_training(device: str) -> None:
     learn = trained("shapes", 2)
     assert learn.model.progress.device.type == device
@@ -59,6 +95,6 @@ if __name__ == "__main__":
     if not torch.cuda.is_available():
         sys.exit("No CUDA GPU is available.")
     report(torch.cuda.get_device_name())
-    for check in (check_renderer, check_modes, check_training):
+    for check in (check_renderer, check_modes, check_training, check_objects, check_resuming):
         check("cuda")
     step.main(options.yardstick)

@@ -1,10 +1,15 @@
 """Shared helpers."""
 
+import sys
+
 import pytest
 import torch
 from hypothesis import settings
+from PIL import Image
 
+import scae_nb as sn
 from scae_nb.scae.config import MODES
+from scae_nb.ui.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -19,3 +24,25 @@ def seeded():
 def mode(request):
     """Each of the 22 modes, as settings."""
     return request.param
+
+
+@pytest.fixture
+def scae(monkeypatch, capsys, tmp_path):
+    """Run the command in a scratch folder, and give its exit status, output and messages."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["scae", *line.split()])
+        with pytest.raises(SystemExit) as end:
+            main()
+        return end.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def photos(tmp_path):
+    (tmp_path / "photos").mkdir()
+    for index, image in enumerate(sn.shapes(20)):
+        Image.fromarray((255 * image).byte().permute(1, 2, 0).numpy()).save(tmp_path / f"photos/{index:02}.png")
+    return tmp_path / "photos"

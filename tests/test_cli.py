@@ -1,37 +1,14 @@
 """The command line."""
 
 import json
-import sys
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
+from scipy.io import savemat
 
 import scae_nb as sn
-from scae_nb.ui.cli import main
-
-
-@pytest.fixture
-def scae(monkeypatch, capsys, tmp_path):
-    """Run the command in a scratch folder, and give its exit status, output and messages."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["scae", *line.split()])
-        with pytest.raises(SystemExit) as end:
-            main()
-        return end.value.code, *capsys.readouterr()
-
-    return run
-
-
-@pytest.fixture
-def photos(tmp_path):
-    (tmp_path / "photos").mkdir()
-    for index, image in enumerate(sn.shapes(20)):
-        Image.fromarray((255 * image).byte().permute(1, 2, 0).numpy()).save(tmp_path / f"photos/{index:02}.png")
-    return tmp_path / "photos"
 
 
 def test_train_predict_eval(scae, photos, tmp_path, monkeypatch):
@@ -53,7 +30,7 @@ def test_train_predict_eval(scae, photos, tmp_path, monkeypatch):
 
     saved = (tmp_path / "run/model.safetensors").read_bytes()
     status, _, err = scae("train shapes --out ../run")
-    assert status == 2 and "already holds a run" in err and (tmp_path / "run/model.safetensors").read_bytes() == saved
+    assert status == 2 and "--resume" in err and (tmp_path / "run/model.safetensors").read_bytes() == saved
 
 
 def test_minutes_run_the_whole_schedule(scae, tmp_path):
@@ -63,17 +40,46 @@ def test_minutes_run_the_whole_schedule(scae, tmp_path):
     assert json.loads(scae("eval run")[1])["exact_grids"] == 1
 
 
-def test_mnist_is_read_from_scae_data(scae, tmp_path, monkeypatch):
-    (tmp_path / "sets/MNIST/raw").mkdir(parents=True)
-    for split, n in (("train", 20), ("t10k", 3)):
-        for kind, shape in (("images-idx3", (n, 28, 28)), ("labels-idx1", (n,))):
-            header = np.array([2048 + len(shape), *shape], ">i4").tobytes()
-            (tmp_path / f"sets/MNIST/raw/{split}-{kind}-ubyte").write_bytes(
-                header + np.random.default_rng(0).bytes(np.prod(shape))
-            )
+def write_idx(folder, split, images, labels):
+    folder.mkdir(parents=True, exist_ok=True)
+    for kind, array in (("images-idx3", images), ("labels-idx1", labels)):
+        header = np.array([2048 + array.ndim, *array.shape], ">i4").tobytes()
+        (folder / f"{split}-{kind}-ubyte").write_bytes(header + array.astype(np.uint8).tobytes())
+
+
+def bars(n):
+    """Upright and lying bars, and which each is."""
+    labels, images = np.arange(n) % 2, np.zeros((n, 28, 28), np.uint8)
+    for image, label, place in zip(images, labels, np.random.default_rng(n).integers(6, 18, n)):
+        (image if label else image.T)[4:24, place : place + 3] = 255
+    return images, labels
+
+
+@pytest.mark.parametrize(("name", "folder"), [("mnist", "MNIST"), ("fashion-mnist", "FashionMNIST")])
+def test_named_sets_are_read_from_scae_data(scae, tmp_path, monkeypatch, name, folder):
+    for split, n in (("train", 40), ("t10k", 6)):
+        write_idx(tmp_path / f"sets/{folder}/raw", split, *bars(n))
     monkeypatch.setenv("SCAE_DATA", "sets")
-    assert "20 mono images (3 held out)" in scae("train mnist --out run --epochs 1")[2]
-    assert len(scae("predict run mnist")[1].splitlines()) == 3
+    assert "40 mono images (6 held out)" in scae(f"train {name} --model scae-mnist --out run --epochs 12")[2]
+    assert {"owners.png", "votes.png", "objects.png"} < {path.name for path in tmp_path.glob("run/*")}
+    assert len(scae(f"predict run {name}")[1].splitlines()) == 6
+    assert json.loads(scae("eval run")[1])["linear_accuracy"] == 1
+
+    images, labels = bars(10)
+    np.savez("swapped.npz", images=images, labels=1 - labels)  # the run's own training split names the classes
+    scores = json.loads(scae("eval run swapped.npz")[1])
+    assert scores["linear_accuracy"] == 0 and scores["cluster_accuracy"] <= 0.5
+
+
+def test_svhn(tmp_path, monkeypatch):
+    pixels = np.random.default_rng(0).integers(256, size=(32, 32, 3, 5), dtype=np.uint8)
+    savemat(tmp_path / "test_32x32.mat", {"X": pixels, "y": [[10], [1], [2], [3], [9]]})
+    monkeypatch.setenv("SCAE_DATA", str(tmp_path))
+    monkeypatch.setattr("torchvision.datasets.SVHN.download", lambda _: None)
+    monkeypatch.setattr("torchvision.datasets.SVHN._check_integrity", lambda _: True)
+    images = sn.read_images("svhn")
+    assert [images.label(index) for index in range(5)] == list("01239")
+    torch.testing.assert_close(images[4], torch.tensor(pixels[..., 4]).permute(2, 0, 1) / 255)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +124,9 @@ def test_fine_tuning_and_own_masks(scae, photos, tmp_path):
     assert json.loads(scae("eval second photos --masks masks --refine 0")[1])["ari_fg"] > 0.4
 
 
-@pytest.mark.parametrize(("model", "source"), [("scae-mnist", "photos"), ("scae-arc", "grid.json")])
+@pytest.mark.parametrize(
+    ("model", "source"), [("scae-mnist", "photos"), ("scae-paper", "photos"), ("scae-arc", "grid.json")]
+)
 def test_presets(scae, photos, tmp_path, model, source):
     (tmp_path / "grid.json").write_text("[[0, 0, 0], [0, 4, 0]]")
     assert scae(f"train {source} --model {model} --out run --epochs 1")[0] == 0

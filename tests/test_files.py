@@ -1,6 +1,9 @@
 """Files and arrays as people really save them."""
 
 import json
+import struct
+import tracemalloc
+import zlib
 
 import numpy as np
 import pytest
@@ -9,6 +12,8 @@ from PIL import Image
 from torch.testing import assert_close
 
 import scae_nb as sn
+from scae_nb.analysis.records import records
+from scae_nb.data import files
 
 PIXELS = np.random.default_rng(0).integers(256, size=(6, 10, 3), dtype=np.uint8)
 EXPECTED = torch.tensor(PIXELS).permute(2, 0, 1) / 255
@@ -140,3 +145,73 @@ def test_a_folders_own_split_is_kept(tmp_path):
         Image.fromarray(PIXELS).save(tmp_path / f"{name}.png")
     learn = sn.learner(tmp_path)
     assert learn.dls.train.n == 2 and learn.test_images.origin(0)["file"].endswith("c.png")
+
+
+def test_an_empty_folder_and_a_missing_path(tmp_path):
+    with pytest.raises(ValueError, match="holds no images"):
+        sn.read_images(tmp_path)
+    with pytest.raises(ValueError, match="no file or folder"):
+        sn.read_images(tmp_path / "gone")
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png"])
+def test_poses_in_a_twelve_megapixel_photo(tmp_path, suffix):
+    photo = Image.new("RGB", (4000, 3000))
+    photo.paste("red", (2800, 600, 3400, 1200))
+    images = read(photo, tmp_path / f"photo.{suffix}")
+    (record,) = records(sn.build("scae"), images, refine=0)
+    assert images[0].shape == (3, 96, 128)
+    assert [row[2] for row in record["parts"][0]["pose"]] == pytest.approx([3100, 900], abs=16)
+
+
+def test_records_keep_their_order_among_mixed_sizes():
+    images = sn.read_images([torch.rand(3, *torch.randint(2, 12, (2,))) for _ in range(300)])
+    assert [record["index"] for record in records(sn.build("scae"), images, refine=0)] == list(range(300))
+
+
+@pytest.mark.parametrize(
+    ("side", "color", "message"),
+    [(13_200, None, "170,000,000 pixels"), (60_000, None, "170,000,000 pixels"), (513, "categorical", "512 pixels")],
+)
+def test_a_huge_image_is_refused_by_its_header(tmp_path, side, color, message):
+    Image.new("RGB", (1, 1)).save(tmp_path / "huge.png")
+    data = bytearray((tmp_path / "huge.png").read_bytes())
+    data[16:24] = struct.pack(">II", side, side)
+    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    (tmp_path / "huge.png").write_bytes(data)
+    with pytest.raises(ValueError, match=f"huge.png: .*{message}"):
+        sn.read_images(tmp_path, color=color)[0]
+
+
+def test_files_past_their_limits(tmp_path, monkeypatch):
+    for name, size in {"a.json": 257 * 10**6, "a.png": 2001 * 10**6}.items():
+        with open(tmp_path / name, "wb") as file:
+            file.truncate(size)  # sparse
+        with pytest.raises(ValueError, match=f"{name}: .* may have .* MB"):
+            sn.read_images(tmp_path / name)
+    np.savez_compressed(tmp_path / "a.npz", np.zeros((20, 100, 100)))
+    monkeypatch.setitem(files.MAX_BYTES, "an .npz file, unpacked", 10**6)
+    with pytest.raises(ValueError, match="save the images as .npy"):
+        sn.read_images(tmp_path / "a.npz")
+    (tmp_path / "deep.json").write_text("[" * 10**5)
+    with pytest.raises(ValueError, match="deep.json"):
+        sn.read_images(tmp_path / "deep.json")
+
+
+def test_too_many_colours(tmp_path):
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(20, 20, 3), dtype=np.uint8)).save(tmp_path / "a.png")
+    with pytest.raises(ValueError, match="over 256 colours"):
+        sn.read_images(tmp_path, color="categorical")
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_an_array_file_is_read_piece_by_piece(tmp_path, order):
+    array = np.random.default_rng(0).integers(256, size=(2000, 40, 50, 3), dtype=np.uint8)
+    np.save(tmp_path / "a.npy", np.asarray(array, order=order))
+    tracemalloc.start()
+    images = sn.read_images(tmp_path / "a.npy")
+    last, peak = [images[index] for index in range(0, 2000, 500)][-1], tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < array.nbytes / 10
+    assert_close(last, torch.tensor(array[1500]).permute(2, 0, 1) / 255)
+    assert_close(sn.read_images(np.load(tmp_path / "a.npy", mmap_mode="r")[1000:])[500], last)

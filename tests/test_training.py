@@ -3,7 +3,9 @@
 import pytest
 import torch
 from fastai.callback.core import Callback
+from fastai.callback.fp16 import MixedPrecision
 from fastai.learner import Learner
+from fastai.torch_core import TensorImage
 
 import scae_nb as sn
 
@@ -67,3 +69,22 @@ def test_loader_workers_start_after_a_kernel_has_run():
     sn.build("scae")(scenes[0][None]).loss.backward()
     loader = torch.utils.data.DataLoader(scenes, 2, num_workers=1, collate_fn=sn.pad_images, timeout=60)
     assert [len(images) for images, _ in loader] == [2, 2]
+
+
+@pytest.mark.filterwarnings("ignore:.*CUDA")
+def test_mixed_precision_trains():
+    learn = small()
+    before = learn.model.template_alpha().clone()
+    with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
+        learn.fit(1)
+    learn.fit(1, cbs=MixedPrecision())
+    after = learn.model.template_alpha()
+    assert after.isfinite().all() and not torch.equal(after, before)
+
+
+def test_fastais_tensor_subclasses_never_reach_the_encoder():
+    learn, seen = sn.learner([TensorImage(image) for image in sn.shapes(12)]), set()
+    learn.model.encoder.register_forward_pre_hook(lambda _, inputs: seen.add(type(inputs[0])))
+    learn.fit(1)
+    learn.model(TensorImage(torch.rand(1, 3, 9, 9)))
+    assert seen == {torch.Tensor}

@@ -16,7 +16,7 @@ from ..data.images import Images
 from ..scae.mixture import Objects
 from ..scae.model import SCAE
 
-# %% ../../nbs/6_analysis/03_records.ipynb #23ed7afb
+# %% ../../nbs/6_analysis/03_records.ipynb #db509071
 def _objects(objects: Objects | None, row: int, factor: Tensor) -> list[dict[str, Any]]:
     if objects is None:
         return []
@@ -33,7 +33,7 @@ def _objects(objects: Objects | None, row: int, factor: Tensor) -> list[dict[str
 
 def records(model: SCAE, images: Images, refine: int | None = None) -> Iterator[dict[str, Any]]:
     "One record for each image, in order, ready for JSON."
-    device = model.templates.logits.device
+    device, ready, turn = model.templates.logits.device, dict[int, dict[str, Any]](), 0
     for indices, batch, mask in images.batches():
         scene = model.parse(batch.to(device), mask.to(device), refine)
         parts, factors = scene.parts, torch.tensor([images.factor(index) for index in indices], device=device)
@@ -48,4 +48,11 @@ def records(model: SCAE, images: Images, refine: int | None = None) -> Iterator[
             (present,) = parts.presence[row].nonzero(as_tuple=True)
             values = zip(present.tolist(), *(column[row, present].tolist() for column in columns.values()))
             found = [dict(zip(["capsule", *columns], each)) for each in values]
-            yield {**images.origin(index), "parts": found, "objects": _objects(scene.objects, row, factors[row])}
+            ready[index] = {
+                **images.origin(index),
+                "parts": found,
+                "objects": _objects(scene.objects, row, factors[row]),
+            }
+        while turn in ready:  # batches come sorted by size
+            yield ready.pop(turn)
+            turn += 1

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Images', 'shuffled', 'Selection']
 
-# %% ../../nbs/1_data/03_images.ipynb #b8f06983
+# %% ../../nbs/1_data/03_images.ipynb #895ec477
+import math
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -13,9 +14,12 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from .colors import ColorSpace
-from .padding import pad_images
+from .padding import by_size, pad_images
 
-# %% ../../nbs/1_data/03_images.ipynb #175cc499
+# %% ../../nbs/1_data/03_images.ipynb #c7882d63
+_MOST_VALUES = 2**24  # pixels times channels in a batch: large images go in smaller ones
+
+
 class Images(Dataset[Tensor]):
     "Images without the batch axis: floats `[C, H, W]`, or int64 `[H, W]`."
 
@@ -51,11 +55,13 @@ class Images(Dataset[Tensor]):
         "The name of an image's class."
         raise NotImplementedError
 
-    def batches(self, size: int = 64) -> Iterator[tuple[range, Tensor, Tensor]]:
-        "The indices, padded images and mask of each batch, in order."
-        for start in range(0, len(self), size):
-            indices = range(start, min(start + size, len(self)))
-            yield indices, *pad_images([self[index] for index in indices])
+    def batches(self, size: int = 64) -> Iterator[tuple[list[int], Tensor, Tensor]]:
+        "The indices, padded images and mask of each batch. Images of like size go together, a little out of order."
+        for start in range(0, len(self), 4 * size):
+            window = [self[index] for index in range(start, min(start + 4 * size, len(self)))]
+            largest = self.space.channels * math.prod(max(each.shape[axis] for each in window) for axis in (-2, -1))
+            for group in by_size(window, min(size, max(_MOST_VALUES // largest, 1))):
+                yield [start + index for index in group], *pad_images([window[index] for index in group])
 
     def sample(self, n: int) -> "Images":
         "Up to `n` images, drawn at random but the same every time."

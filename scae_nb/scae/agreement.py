@@ -88,7 +88,7 @@ def contrast(embeddings: Float[Tensor, "2*batch n"]) -> Float[Tensor, ""]:
         (both @ both.T / 0.12).masked_fill(index == index[:, None], -1e4), index.roll(len(both) // 2)
     )
 
-# %% ../../nbs/2_scae/23_agreement.ipynb #da4fb7db
+# %% ../../nbs/2_scae/23_agreement.ipynb #85516ad9
 def neighbor_groups(embeddings: Float[Tensor, "image n"], n_groups: int) -> Int[Tensor, " image"]:
     "Each image's group."
     from scipy import sparse  # these are slow to import, and only training needs them
@@ -99,7 +99,8 @@ def neighbor_groups(embeddings: Float[Tensor, "image n"], n_groups: int) -> Int[
     graph = sparse.csr_array((np.ones(len(near)), (np.arange(n).repeat(11), near)), (n, n))
     graph, random = graph + graph.T, np.random.RandomState(int(torch.randint(2**31, ())))
     scale = sparse.diags_array(graph.sum(1) ** -0.5)
-    modes = sparse.linalg.eigsh(scale @ graph @ scale, n_groups + 4, which="LA", tol=1e-4, v0=random.rand(n))[1]
+    # With a looser tolerance, the solver misses repeats of an eigenvalue, and each clean break in the graph is one.
+    modes = sparse.linalg.eigsh(scale @ graph @ scale, n_groups + 4, which="LA", v0=random.rand(n))[1]
     spaces = [F.normalize(torch.from_numpy(modes[:, -n_groups - more :])) for more in (0, 1, 2, 4)]
 
     def cut(space: Tensor) -> tuple[float, Tensor]:

@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['Weight', 'Positive', 'MODES', 'SCAEConfig']
 
-# %% ../../nbs/2_scae/03_config.ipynb #5f95a383
+# %% ../../nbs/2_scae/03_config.ipynb #64258006
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from ..data.colors import MAX_COLORS, Color, ColorSpace, Palette, color_space
-from ..data.readers import MAX_SIDE, Wanted
+from ..data.files import MAX_SIDE
+from ..data.readers import Wanted
 from ..data.settings import Between, check_fields
 
 # %% ../../nbs/2_scae/03_config.ipynb #9bd4930c

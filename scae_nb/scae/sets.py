@@ -72,7 +72,7 @@ def moments(parts: PartSet) -> Float[Tensor, "batch part 8"]:
     both = torch.cat([second.sum(3), (second * along).sum(3)], 2)
     return both / (both.abs() + 1e-3).sqrt()
 
-# %% ../../nbs/2_scae/18_sets.ipynb #42c0b528
+# %% ../../nbs/2_scae/18_sets.ipynb #6e82bec8
 _HEADS = 4
 
 
@@ -90,7 +90,7 @@ class SetLayer(nn.Module):
         query, key, value = self.ask(tokens).unflatten(2, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
         heard = F.scaled_dot_product_attention(query, key, value, log_presence[:, None, None].to(query))
         tokens = tokens + self.tell(heard.transpose(1, 2).flatten(2))
-        return tokens.add(self.think(tokens))
+        return torch.add(tokens, self.think(tokens))
 
 # %% ../../nbs/2_scae/18_sets.ipynb #1c6d0a89
 class Standardize(nn.BatchNorm1d):

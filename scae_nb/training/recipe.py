@@ -17,12 +17,12 @@ from torch import nn
 from ..data.settings import Between, check_fields
 from ..scae.model import SCAE
 
-# %% ../../nbs/7_training/01_recipe.ipynb #a89d90a4
+# %% ../../nbs/7_training/01_recipe.ipynb #b4a8c3b8
 @dataclass(frozen=True)
 class Recipe:
     "The settings of training."
 
-    batch_size: Annotated[int, Between(1)] = 16
+    batch_size: Annotated[int, Between(1, 65536)] = 16  # several processes split it between them
     redrawn: Annotated[int, Between(1)] = 16  # with views, the images of a batch that are also redrawn
     lr: Annotated[float, Between(1e-9)] = 2e-3  # the networks' peak learning rate
     optimizer: Literal["adam", "rmsprop"] = "adam"
@@ -31,6 +31,7 @@ class Recipe:
     weight_decay: Annotated[float, Between(0)] = 0.0  # for the networks alone
     upkeep: bool = True  # restart unused templates, retire duplicates, and discover or group objects
     freeze_sprites: bool = False  # keep the templates that came from `sprites` as they are
+    checkpoint_seconds: Annotated[float, Between(0)] = 30.0  # between the checkpoints of `scae train`
     seed: Annotated[int, Between(0, 2**32 - 1)] | None = None  # None leaves the random state as it is
 
     def __post_init__(self) -> None:

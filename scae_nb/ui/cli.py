@@ -46,26 +46,32 @@ def _setting(text: str) -> tuple[str, Any]:
     except json.JSONDecodeError:
         return key, value
 
-# %% ../../nbs/8_ui/01_cli.ipynb #4f924818
+# %% ../../nbs/8_ui/01_cli.ipynb #be28d218
 @app.command()
 def train(
     source: Annotated[str, Argument(help=_SOURCE)],
     out: Annotated[Path, Option(help="The folder to write.")],
     model: Annotated[
-        str, Option(help="scae, scae-mnist, scae-fashion, scae-arc, scae-paper, or a run's folder to fine-tune.")
-    ] = "scae",
+        str | None,
+        Option(
+            help="scae (the default), scae-mnist, scae-fashion, scae-arc, scae-paper, or a run's folder to fine-tune."
+        ),
+    ] = None,
     epochs: Annotated[int | None, Option(min=1, help="Passes over the data.")] = None,
     minutes: Annotated[float | None, Option(help="Wall time for the whole schedule.  [default: 2]")] = None,
-    seed: Annotated[int, Option(help="With --epochs, the same seed gives the same weights on the CPU.")] = 0,
+    seed: Annotated[
+        int | None, Option(help="With --epochs, the same seed gives the same weights on the CPU.  [default: 0]")
+    ] = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting; may be repeated.")
     ] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint in --out.")] = False,
 ) -> None:
     "Train a model, and write it with its metrics and pictures."
     if minutes is not None and (epochs is not None or not 0 < minutes < math.inf):
         raise ValueError("Expected either --epochs, or --minutes above 0.")
-    chosen = {"seed": seed} | dict(map(_setting, settings or []))
-    if clash := chosen.keys() & {"source", "run", "model", "epochs", "minutes"}:
+    chosen = dict(map(_setting, settings or []))
+    if clash := chosen.keys() & {"source", "run", "model", "epochs", "minutes", "resume"}:
         raise ValueError(f"{min(clash)} is not a setting. See `scae train --help`.")
     warnings.filterwarnings("ignore", ".*torch.jit.script", FutureWarning)  # raised by importing fastai
     from fastprogress import fastprogress
@@ -74,10 +80,11 @@ def train(
 
     if not sys.stderr.isatty():  # a log file gets the table without the bar
         fastprogress.NO_BAR, fastprogress.ConsoleProgressBar.fill = True, ""
+    options = {"model": model, "epochs": epochs, "minutes": minutes, "seed": seed}
     with redirect_stdout(sys.stderr):
-        runs.train(source, out, model, epochs, minutes or 2, **chosen)
-        pictures = ", ".join(sorted(path.name for path in out.glob("*.png")))
-        print(f"Saved the model in {out}, with pictures: {pictures}.")
+        runs.train(
+            source, out, resume, **{name: value for name, value in options.items() if value is not None} | chosen
+        )
 
 
 @app.command()
@@ -103,20 +110,20 @@ def evaluate(
 ) -> None:
     "Print a model's metrics as one JSON object."
     from scae_nb.analysis import metrics
-    from scae_nb.data.sources import is_named, read_images, splits
+    from scae_nb.data.sources import is_named, planned_splits, read_images, splits
     from scae_nb.models.saving import load
 
     model = load(run)
-    trained_on = json.loads((run / "run.json").read_bytes())["source"] if (run / "run.json").is_file() else None
-    if source is None and trained_on is None:
-        raise ValueError(f"{run} does not say what it was trained on. Give a source: scae eval RUN SOURCE.")
-    if source is None:
-        seen, images = splits(trained_on, vars(model.config))
-    else:
+    plan = json.loads((run / "run.json").read_bytes()) if (run / "run.json").is_file() else None
+    if source is not None:
         seen, images = None, read_images(source, like=model)
-        fit_on = source if is_named(source) else trained_on
-        if model.objects is not None and images.labelled and fit_on and (is_named(fit_on) or Path(fit_on).exists()):
+        fit_on = source if is_named(source) or not plan else plan["source"]
+        if model.objects is not None and images.labelled and (is_named(fit_on) or (plan and Path(fit_on).exists())):
             seen = splits(fit_on, vars(model.config))[0]
+    elif plan:
+        seen, images = planned_splits(plan, vars(model.config))
+    else:
+        raise ValueError(f"{run} does not say what it was trained on. Give a source: scae eval RUN SOURCE.")
     print(json.dumps(metrics.evaluate(model, images, refine, masks, seen)))
 
 # %% ../../nbs/8_ui/01_cli.ipynb #f0d40920
