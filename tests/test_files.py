@@ -25,10 +25,10 @@ def read(image, path, **options):
     return sn.read_images(path)
 
 
-@pytest.mark.parametrize("suffix", ["png", "tif", "pgm"])
-def test_sixteen_bits(tmp_path, suffix):
-    images = read(Image.fromarray(np.array([[0, 13107, 65535]], np.uint16)), tmp_path / f"deep.{suffix}")
-    assert_close(images[0], torch.tensor([[[0, 0.2, 1]]]))
+@pytest.mark.parametrize(("suffix", "kind"), [("png", "<u2"), ("tif", "<u2"), ("tif", ">u2"), ("pgm", "<u2")])
+def test_sixteen_bits(tmp_path, suffix, kind):
+    images = read(Image.fromarray(np.array([[0, 1000, 65535]], kind)), tmp_path / f"deep.{suffix}")
+    assert_close(images[0], torch.tensor([[[0, 1000 / 65535, 1]]]))
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])

@@ -134,7 +134,7 @@ def test_nothing_of_the_users_is_overwritten(scae, photos):
     sn.save(sn.build("scae"), "saved")
     Path("table").mkdir()
     Path("table/metrics.csv").write_text("mine")
-    for out in ("saved", "table", "saved --resume", "table/metrics.csv"):
+    for out in ("saved", "table", "saved --resume", "table/metrics.csv", "photos"):
         assert scae(f"train photos --epochs 1 --out {out}")[0] == 2
     assert os.listdir("saved") == ["model.safetensors"] and Path("table/metrics.csv").read_text() == "mine"
 

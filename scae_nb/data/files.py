@@ -22,7 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
-# %% ../../nbs/1_data/07_files.ipynb #bba93664
+# %% ../../nbs/1_data/07_files.ipynb #ea88794f
 Array = NDArray[Any]
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pbm"}
 
@@ -43,7 +43,7 @@ def files_in(folder: Path, suffixes: set[str]) -> list[str]:
     found = []
     for name in os.listdir(folder):  # plain strings: a million `Path`s would take half a gigabyte
         path = os.path.join("" if folder == Path() else folder, name)
-        if name.startswith((".", "__MACOSX")) or os.path.exists(os.path.join(path, "resume.safetensors")):
+        if name.startswith((".", "__MACOSX")) or os.path.exists(os.path.join(path, "model.safetensors")):
             continue
         if not os.path.isdir(path):
             found += [path] * (os.path.splitext(name)[1].lower() in suffixes)

@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['random_view', 'two_views', 'contrast', 'neighbor_groups', 'membership', 'regroup', 'agreement']
 
-# %% ../../nbs/2_scae/23_agreement.ipynb #5c8cedeb
+# %% ../../nbs/2_scae/23_agreement.ipynb #8373efe8
 import math
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -18,14 +17,20 @@ from torch import Tensor, nn
 from ..data.padding import size_of
 from .config import SCAEConfig
 
-# %% ../../nbs/2_scae/23_agreement.ipynb #3bccaa12
-def random_view(pixels: Tensor, mask: Bool[Tensor, "batch height width"], config: SCAEConfig) -> Tensor:
+# %% ../../nbs/2_scae/23_agreement.ipynb #42382b7e
+def random_view(
+    pixels: Tensor, mask: Bool[Tensor, "batch height width"], config: SCAEConfig, strength: float | Tensor = 1.0
+) -> Tensor:
     "Images as float channels, each distorted within its own rectangle."
 
     def chance(*shape: int) -> Tensor:
         return 2 * torch.rand(len(pixels), *shape, device=pixels.device) - 1
 
-    amount, angle, sides = config.view_warp, math.radians(config.view_angle) * chance(), size_of(mask).flip(1)[:, None]
+    amount, angle, sides = (
+        strength * config.view_warp,
+        strength * math.radians(config.view_angle) * chance(),
+        size_of(mask).flip(1)[:, None],
+    )
     linear = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1).view(-1, 2, 2)
     linear = linear @ (torch.eye(2).to(linear) + amount * chance(2, 2)) * (amount * chance(1, 1)).exp()
     crop = 0.625 * amount * (1 + chance(1, 2))
@@ -42,21 +47,19 @@ def random_view(pixels: Tensor, mask: Bool[Tensor, "batch height width"], config
     backdrop, classes = config.space.typical(pixels, mask)[..., None, None], config.color == "categorical"
     lifted = (pixels - backdrop) * mask[:, None]
     view = backdrop + F.grid_sample(lifted, grid, "nearest" if classes else "bilinear", align_corners=False)
-    view = _scribbled(view, backdrop, mask, config.view_clutter)
+    view = _scribbled(view, backdrop, mask, strength * config.view_clutter)
     if not classes:
         view = view.clamp_min(1e-6) ** (3.5 * amount * chance(1, 1, 1)).exp() * (1.5 * amount * chance(1, 1, 1)).exp()
     return view.clamp(0, 1) * mask[:, None]
 
 
-def two_views(pixels: Tensor, mask: Tensor, config: SCAEConfig) -> Float[Tensor, "2*batch channel height width"]:
-    "A mild view of each image, then a strong one of each."
-    mild = replace(
-        config, **{name: 0.6 * getattr(config, name) for name in ("view_angle", "view_warp", "view_clutter")}
-    )
-    return torch.cat([random_view(pixels, mask, each) for each in (mild, config)])
+def two_views(pixels: Tensor, mask: Tensor, config: SCAEConfig, progress: Tensor) -> Tensor:
+    "A mild view of each image, then a strong one of each, this far through training."
+    fade = ((progress - 0.3) / 0.4).clamp(0, 1)
+    return torch.cat([random_view(pixels, mask, config, strength) for strength in (0.6 * (1 - fade), 1 - fade / 2)])
 
-# %% ../../nbs/2_scae/23_agreement.ipynb #ea80aeab
-def _scribbled(view: Tensor, backdrop: Tensor, mask: Tensor, odds: float) -> Tensor:
+# %% ../../nbs/2_scae/23_agreement.ipynb #b015a36f
+def _scribbled(view: Tensor, backdrop: Tensor, mask: Tensor, odds: float | Tensor) -> Tensor:
     "With these odds each: a short stroke in the image's boldest colour, and a square of backdrop."
     sides = size_of(mask).flip(1)[..., None, None]
     rows, columns = (torch.arange(side, device=mask.device) + 0.5 for side in mask.shape[1:])
@@ -133,11 +136,12 @@ def regroup(switch: nn.Linear, summaries: Float[Tensor, "image summary"], embedd
             switch.weight[members[own] > 0] = torch.tensor(fit.coef_).to(summaries)
             switch.bias[members[own] > 0] = float(fit.intercept_[0])
 
-# %% ../../nbs/2_scae/23_agreement.ipynb #50f982cc
+# %% ../../nbs/2_scae/23_agreement.ipynb #f8eed865
 def agreement(logits: Float[Tensor, "2*batch object"], n_groups: int) -> Float[Tensor, ""]:
-    "How far the strong views' presence logits are from the group that the mild views' suggest."
-    (teacher, pupil), members = logits.chunk(2), membership(logits.shape[1], n_groups, logits)
-    belief = ((teacher - teacher.mean(0)).detach() @ F.normalize(members, 1, 1).T).softmax(1)
+    "How far two views' presence logits are from the group that they suggest together."
+    pupils, members = logits.view(2, -1, logits.shape[1]), membership(logits.shape[1], n_groups, logits)
+    teacher = pupils.detach().mean(0)
+    belief = ((teacher - teacher.mean(0)) @ F.normalize(members, 1, 1).T).softmax(1)
     belief = F.normalize((belief / (belief.mean(0) + 0.5 / n_groups)) ** 2, 1, 1)
-    costs = F.binary_cross_entropy_with_logits(pupil, belief @ members, reduction="none").mean(1)
-    return n_groups / 2 * (belief.amax(1) ** 2 * costs).mean()
+    costs = F.binary_cross_entropy_with_logits(pupils, (belief @ members).expand_as(pupils), reduction="none")
+    return n_groups / 2 * (belief.amax(1) ** 2 * costs.mean((0, 2))).mean()

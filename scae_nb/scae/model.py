@@ -73,7 +73,7 @@ def _evaluating(module: nn.Module) -> Iterator[None]:
     finally:
         module.train(before)
 
-# %% ../../nbs/2_scae/24_model.ipynb #60d2089b
+# %% ../../nbs/2_scae/24_model.ipynb #478cbebb
 class SCAE(nn.Module):
     "A stacked capsule autoencoder: it explains images as posed, coloured templates, and the objects that they form."
 
@@ -133,12 +133,10 @@ class SCAE(nn.Module):
             brightness = self.templates.painter(self.templates.color_logits()[: len(alpha), 0], alpha.new_ones(()))
             terms["shadow"] = config.shadow_weight * (alpha * (1 - brightness).square()).mean()
         if self.objects is not None:
-            own = self.part_set(scene)
-            glance = None
+            own, glance = self.part_set(scene), None
             if config.uses_views and self.training:
-                glance, viewed = self._view(
-                    self.objects, own, *(self._accept(*crowd) if crowd else (images, mask)), chance
-                )
+                crowd = self._accept(*crowd) if crowd else (images, mask)
+                glance, viewed = self._view(self.objects, own, *crowd, chance)
                 terms |= viewed
             explanation = self.objects(own, glance)
             scene.objects = self._in_pixels(explanation, scene)
@@ -210,7 +208,7 @@ class SCAE(nn.Module):
         "A glance at `own`, and the terms on views of `images`. Both share one pass, and so its batch statistics."
         config, n, terms = self.config, len(own.presence), {}
         with torch.no_grad(), full_precision(images.device):
-            views = config.space.decode(two_views(config.space.encode(images), mask, config))
+            views = config.space.decode(two_views(config.space.encode(images), mask, config, self.progress))
         glance = objects.glance(own.cat(self.part_set(self._encode(views, mask.repeat(2, 1, 1), chance)[0])))
         with full_precision(images.device):
             if config.contrast_weight:

@@ -79,8 +79,8 @@ def _best_trial(pixels: Tensor, mask: Tensor, config: SCAEConfig, given: dict[st
     plain_clumps = (same_place & (best.mass[:, None] > 0.85 * clumps.mass[..., None])).any(2) & clumps.large
     return clumps if plain_clumps.sum() < 0.1 * clumps.large.sum() and clumps.unlikeness() < 0.2 else best
 
-# %% ../../nbs/2_scae/25_survey.ipynb #0bf07546
-BY_VIEWS = {"width": 48, "n_features": 32, "contrast_weight": 0.5, "agreement_weight": 0.5}
+# %% ../../nbs/2_scae/25_survey.ipynb #135740f0
+BY_VIEWS = {"width": 64, "n_features": 32, "contrast_weight": 0.5, "agreement_weight": 0.5}
 
 
 def survey(images: Images, given: dict[str, Any]) -> dict[str, Any]:

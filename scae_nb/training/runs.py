@@ -98,10 +98,12 @@ def _take_up(source: str, given: dict[str, Any], resumed: Checkpoint) -> tuple[L
         train, test = planned_splits(plan | {"source": source}, vars(model.config))
     return learner_of(model, train, test, Recipe(**plan["recipe"]), plan["n_sprites"]), plan
 
-# %% ../../nbs/7_training/07_runs.ipynb #ead36312
+# %% ../../nbs/7_training/07_runs.ipynb #29a2021b
 def train(source: str, run: Path, resume: bool = False, **given: Any) -> Learner:
     "Train a `model`, by name or by folder, for some `epochs` or `minutes` and with any other settings. Write `run`."
     start = time.monotonic()
+    if not is_named(source) and Path(source).expanduser().resolve() == run.resolve():
+        raise ValueError("--out is the source itself, where the run's pictures would pass for data. Choose another.")
     team.join()
     resumed = team.by_leader(partial(_found_in, run, resume))
     learn, plan = _take_up(source, given, resumed) if resumed else _begin(source, given)
