@@ -21,7 +21,7 @@ test: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	find nbs -name '*.ipynb' -not -path '*/.*' | OMP_NUM_THREADS=1 xargs -n 1 -P 2 $(BIN)/nbdev_test
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
 export: install
 	$(BIN)/ruff format

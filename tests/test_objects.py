@@ -12,6 +12,7 @@ from scae_nb.analysis.records import records
 from scae_nb.data.composites import Composites
 from scae_nb.scae.discovery import discover
 from scae_nb.scae.survey import BY_VIEWS
+from scae_nb.training.callbacks import Discover
 
 SMALL = {"n_objects": 4, "n_classes": 2, "object_width": 16, "object_layers": 1}
 KINDS = {"search": SMALL, "views": SMALL | BY_VIEWS | {"whole_parts": False, "agreement_start": 0, "part_size": 9}}
@@ -110,7 +111,7 @@ def assembled(request):
     settings = {"binding": request.param, "n_objects": 10, "n_affine": 6 if request.param == "fixed" else 9}
     model = sn.learner(seen, sprites=seen.outlines, **settings).model.cpu().eval()
     parts = model.part_set(model.parse(*sn.pad_images(list(seen)), 0))
-    for _ in range(4):
+    for _ in Discover.times:
         discover(model.objects.layouts, parts, model.config)
     return model, unseen
 

@@ -102,7 +102,7 @@ class Hold(Callback):
         if templates.log_temperature is not None:
             templates.log_temperature.grad = None
 
-# %% ../../nbs/7_training/04_callbacks.ipynb #23c6eb79
+# %% ../../nbs/7_training/04_callbacks.ipynb #71ef56fd
 class Discover(Chore):
     "Find the layouts that recur, and clear those that do not."
 
@@ -117,7 +117,7 @@ class Settle(Chore):
     "Before validating, let the batch statistics catch up with the weights, which they trail at a high learning rate."
 
     def after_train(self) -> None:
-        self.once(partial(self.settle, min(self.iter + 1, 8)))
+        self.once(partial(self.settle, min(len(self.dls.train), 8)))
 
     def settle(self, n_batches: int) -> None:
         for _ in range(n_batches):
