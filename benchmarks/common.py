@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import argparse
+import itertools
 import json
 import statistics
 import time
@@ -9,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from fastai.callback.core import Callback
 from fastai.learner import Learner
 
 import scae_nb as sn
-from scae_nb.analysis.pictures import save_pictures
+from scae_nb.analysis.gallery import save_pictures
 from scae_nb.training.runs import fit
 
 
@@ -31,6 +33,30 @@ def median_ms(steps: dict[str, Callable[[], object]], device: str = "cpu", repea
             wait(device)
             times[name].append(1000 * (time.perf_counter() - start))
     return {name: statistics.median(values[2:]) for name, values in times.items()}
+
+
+class Stopwatch(Callback):
+    """Time from the end of one training batch to the end of the next, loading and callbacks included."""
+
+    order, run_valid = 100, False
+
+    def before_train(self) -> None:
+        self.ends: list[float] = []
+
+    def after_batch(self) -> None:
+        wait(self.dls.device.type)
+        self.ends.append(1000 * time.perf_counter())
+
+    def steps_ms(self) -> list[float]:
+        return [after - before for before, after in itertools.pairwise(self.ends[1:])]
+
+
+def peak_mb(run: Callable[[], object]) -> float:
+    """The most tensor memory that `run` holds at once. The kernels allocate nothing of their own."""
+    with torch.profiler.profile(profile_memory=True) as profile:
+        run()
+    events = [event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"]
+    return max(itertools.accumulate(event.nbytes() for event in sorted(events, key=lambda e: e.start_ns()))) / 1e6
 
 
 def report(what: str, **figures: Any) -> None:
@@ -62,7 +88,7 @@ def arguments(doc: str | None, cases: Iterable[str], minutes: float) -> argparse
     return parser.parse_args()
 
 
-def keep(model: sn.SCAE, images: Any, run: Path) -> None:
+def keep(model: Any, images: Any, run: Path) -> None:
     """Save a model with its pictures."""
     sn.save(model, run)
     save_pictures(model, images, run)

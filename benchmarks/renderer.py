@@ -3,12 +3,11 @@
 python benchmarks/renderer.py
 """
 
-import itertools
 from collections.abc import Callable
 from functools import partial
 
 import torch
-from common import median_ms, report
+from common import median_ms, peak_mb, report
 
 from scae_nb.scae.kernel import totals
 from scae_nb.scae.poses import compose_pose, warp_of
@@ -38,14 +37,6 @@ def step(form: Callable[..., torch.Tensor], drawing: Drawing, images: torch.Tens
     free = [each.detach().requires_grad_() for each in drawing[:4]]
     sums = form(Drawing(*free, *drawing[4:]), images, torch.tensor(8.0, device=images.device))
     return sums, *torch.autograd.grad(sums, free, sums.detach())
-
-
-def peak_mb(run: Callable[[], object]) -> float:
-    """The most tensor memory that `run` holds at once. The kernel allocates nothing of its own."""
-    with torch.profiler.profile(profile_memory=True) as profile:
-        run()
-    events = [event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"]
-    return max(itertools.accumulate(event.nbytes() for event in sorted(events, key=lambda e: e.start_ns()))) / 1e6
 
 
 if __name__ == "__main__":

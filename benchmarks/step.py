@@ -8,28 +8,13 @@ FILE defines `training_step("scae", device)`, the textbook step. It is timed in 
 import argparse
 import runpy
 import statistics
-import time
 
 import torch
-from common import median_ms, report, wait
-from fastai.callback.core import Callback
+from common import Stopwatch, median_ms, report
 
 import scae_nb as sn
 
 BATCH, STEPS = 128, 12
-
-
-class Stopwatch(Callback):
-    """Time from the end of one training batch to the end of the next, loading and callbacks included."""
-
-    order, run_valid = 100, False
-
-    def before_train(self) -> None:
-        self.ends: list[float] = []
-
-    def after_batch(self) -> None:
-        wait(self.dls.device.type)
-        self.ends.append(1000 * time.perf_counter())
 
 
 def main(yardstick: str | None) -> None:
@@ -47,7 +32,7 @@ def main(yardstick: str | None) -> None:
             for _ in range(2):
                 with learn.no_bar(), learn.no_logging():
                     learn.fit(1, cbs=watch)
-                ours += torch.tensor(watch.ends[1:], dtype=torch.float64).diff().tolist()
+                ours += watch.steps_ms()
                 theirs += median_ms({"": textbook}, device, 3).values() if textbook else []
             figures = {"step_ms": statistics.median(ours)}
             if theirs:

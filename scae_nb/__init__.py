@@ -9,13 +9,13 @@ __all__ = []
 from importlib import import_module
 from typing import Any
 
-# %% ../nbs/8_ui/02_api.ipynb #e3186cc6
+# %% ../nbs/8_ui/02_api.ipynb #58e9e949
 _HOMES = {
     "SCAE": "scae.model",
     "SCAEConfig": "scae.config",
     "Scene": "scae.mixture",
     "build": "models.build",
-    "evaluate": "analysis.metrics",
+    "evaluate": "ui.scoring",
     "learner": "training.learner",
     "load": "models.saving",
     "pad_images": "data.padding",

@@ -16,7 +16,7 @@ from torch.utils.data import Dataset
 from .colors import ColorSpace
 from .padding import by_size, pad_images
 
-# %% ../../nbs/1_data/03_images.ipynb #c7882d63
+# %% ../../nbs/1_data/03_images.ipynb #de1be0b8
 _MOST_VALUES = 2**24  # pixels times channels in a batch: large images go in smaller ones
 
 
@@ -28,6 +28,7 @@ class Images(Dataset[Tensor]):
     annotated = False  # whether `instances` is known
     composite = False  # whether `owners` is known
     labelled = False  # whether `label` is known
+    numbered = False  # whether the source gave each label as an index into `classes`
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -55,6 +56,10 @@ class Images(Dataset[Tensor]):
         "The name of an image's class."
         raise NotImplementedError
 
+    def classes(self) -> list[str]:
+        "The name of every class in the source, in order."
+        return sorted(set(map(self.label, range(len(self)))), key=lambda name: name.zfill(20 * name.isdecimal()))
+
     def batches(self, size: int = 64) -> Iterator[tuple[list[int], Tensor, Tensor]]:
         "The indices, padded images and mask of each batch. Images of like size go together, a little out of order."
         for start in range(0, len(self), 4 * size):
@@ -70,7 +75,7 @@ class Images(Dataset[Tensor]):
     def __repr__(self) -> str:
         return f"{len(self):,} {self.space.name} image{'s' * (len(self) != 1)}"
 
-# %% ../../nbs/1_data/03_images.ipynb #c6913f5b
+# %% ../../nbs/1_data/03_images.ipynb #f4cdf7d2
 def shuffled(n: int) -> list[int]:
     "A fixed shuffle of `range(n)`, which no seed changes."
     return torch.randperm(n, generator=torch.Generator().manual_seed(0)).tolist()
@@ -82,7 +87,7 @@ class Selection(Images):
     def __init__(self, images: Images, indices: Sequence[int]) -> None:
         self.images, self.indices, self.space = images, indices, images.space
         self.outlines, self.annotated = images.outlines, images.annotated
-        self.composite, self.labelled = images.composite, images.labelled
+        self.composite, self.labelled, self.numbered = images.composite, images.labelled, images.numbered
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -104,3 +109,6 @@ class Selection(Images):
 
     def label(self, index: int) -> str:
         return self.images.label(self.indices[index])
+
+    def classes(self) -> list[str]:
+        return self.images.classes()

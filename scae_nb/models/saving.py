@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT_VERSION', 'MODEL_FILE', 'write_whole', 'model_bytes', 'save', 'read_model', 'load']
 
-# %% ../../nbs/5_models/02_saving.ipynb #a1c2054a
+# %% ../../nbs/5_models/02_saving.ipynb #ad2374cf
 import json
 import os
 from contextlib import suppress
@@ -19,10 +19,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save as serialize
 from torch import Tensor, nn
 
-from .build import build
-from ..scae.model import SCAE
+from ..data.classifier import Classifier
+from .build import PRESETS, Model, build
 
-# %% ../../nbs/5_models/02_saving.ipynb #21f34cfa
+# %% ../../nbs/5_models/02_saving.ipynb #1819b713
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
 
@@ -51,12 +51,13 @@ def _checksum(metadata: dict[str, str], tensors: dict[str, Tensor]) -> str:
 
 def model_bytes(model: nn.Module, notes: Any = None, more: dict[str, Tensor] | None = None) -> bytes:
     "A model's file. A checkpoint adds `notes`, as JSON, and `more` tensors, with a slash in their names."
-    if type(model) is not SCAE:
+    if not isinstance(model, Model) or model.name not in PRESETS or type(model) is not PRESETS[model.name].kind:
         raise ValueError(
             f"Expected a model made by `build` or `SCAE`, got {type(model).__name__}. Save its `state_dict()` instead."
         )
     tensors = {name: tensor.cpu().contiguous() for name, tensor in (model.state_dict() | (more or {})).items()}
-    metadata = {"format_version": str(FORMAT_VERSION), "model": model.name, "class_names": "null"}
+    names = model.class_names if isinstance(model, Classifier) else None
+    metadata = {"format_version": str(FORMAT_VERSION), "model": model.name, "class_names": json.dumps(names)}
     metadata |= {"settings": json.dumps(asdict(model.config)), "notes": json.dumps(notes)}
     return serialize(tensors, metadata | {"checksum": _checksum(metadata, tensors)})
 
@@ -67,8 +68,8 @@ def save(model: nn.Module, run: str | os.PathLike[str]) -> None:
     Path(run).mkdir(parents=True, exist_ok=True)
     write_whole(Path(run, MODEL_FILE), data)
 
-# %% ../../nbs/5_models/02_saving.ipynb #a3d3fcac
-def read_model(path: Path) -> tuple[SCAE, Any, dict[str, Tensor]]:
+# %% ../../nbs/5_models/02_saving.ipynb #e91a61c0
+def read_model(path: Path) -> tuple[Model, Any, dict[str, Tensor]]:
     "What `model_bytes` was given."
     try:
         with safe_open(path, "pt") as file:
@@ -84,6 +85,8 @@ def read_model(path: Path) -> tuple[SCAE, Any, dict[str, Tensor]]:
             model = build(metadata["model"], **json.loads(metadata["settings"]))
         more = {name: tensors.pop(name) for name in list(tensors) if "/" in name}
         model.load_state_dict(tensors)
+        if isinstance(model, Classifier):
+            model.class_names = json.loads(metadata["class_names"])
         return model.eval(), json.loads(metadata["notes"]), more
     except (SafetensorError, KeyError, RuntimeError, TypeError) as error:
         raise ValueError(f"Cannot load {path}: it is damaged, or is not a model of this library ({error}).") from error
@@ -91,7 +94,7 @@ def read_model(path: Path) -> tuple[SCAE, Any, dict[str, Tensor]]:
         raise ValueError(f"Cannot load {path}: {error}") from error
 
 
-def load(run: str | os.PathLike[str]) -> SCAE:
+def load(run: str | os.PathLike[str]) -> Any:
     "The model in a run's folder, or in its file: in eval mode, on the CPU."
     path = Path(run) if Path(run).is_file() else Path(run, MODEL_FILE)
     if not path.is_file():

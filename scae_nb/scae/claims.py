@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MARGIN', 'neighbors', 'dilate', 'Relief', 'relief_of', 'plain_owners', 'owners_of', 'Claims', 'claim']
 
-# %% ../../nbs/2_scae/09_claims.ipynb #351777c5
+# %% ../../nbs/2_scae/09_claims.ipynb #006e7670
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +16,8 @@ from numba import prange
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ..data.threads import kernel, launch
 from .config import SCAEConfig
-from .threads import kernel, launch
 
 # %% ../../nbs/2_scae/09_claims.ipynb #734b996c
 def neighbors(maps: Tensor) -> list[Tensor]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Array', 'Evidence', 'Guesses', 'Fits', 'Stencils']
 
-# %% ../../nbs/2_scae/16_fitting.ipynb #c73190ba
+# %% ../../nbs/2_scae/16_fitting.ipynb #dae08ffb
 import math
 from typing import Any, NamedTuple
 
@@ -17,12 +17,12 @@ from numba import prange
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ..data.threads import inline, kernel, launch
 from .claims import dilate
 from .poses import cell_grid, compose_pose, warp_of
 from .renderer import place
 from .search import square_index, views
 from .templates import Templates
-from .threads import inline, kernel, launch
 
 # %% ../../nbs/2_scae/16_fitting.ipynb #c0a1ec3a
 _HIDDEN, _SHARED, _OUTSIDE = -0.15, -0.05, -0.5  # the worth of another colour, of what is explained, and past the edge

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Array', 'totals']
 
-# %% ../../nbs/2_scae/07_kernel.ipynb #1bbf2afc
+# %% ../../nbs/2_scae/07_kernel.ipynb #e16bc923
 import math
 from typing import Any
 
@@ -15,8 +15,8 @@ from numba import prange
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ..data.threads import inline, kernel, launch
 from .renderer import CLEAR, COLOR, FIT, MOST_OPAQUE, MOST_UNLIKELY, WEIGHT, Drawing, Totals, plain_totals
-from .threads import inline, kernel, launch
 
 # %% ../../nbs/2_scae/07_kernel.ipynb #a6900ead
 Array = NDArray[Any]

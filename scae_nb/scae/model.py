@@ -73,11 +73,13 @@ def _evaluating(module: nn.Module) -> Iterator[None]:
     finally:
         module.train(before)
 
-# %% ../../nbs/2_scae/24_model.ipynb #478cbebb
+# %% ../../nbs/2_scae/24_model.ipynb #25c57b6b
 class SCAE(nn.Module):
     "A stacked capsule autoencoder: it explains images as posed, coloured templates, and the objects that they form."
 
     progress: Tensor
+
+    Config = SCAEConfig
 
     def __init__(self, config: SCAEConfig | None = None) -> None:
         super().__init__()

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RESUME_FILE', 'Progress', 'Checkpoint', 'read_checkpoint', 'Checkpoints', 'stopping_politely']
 
-# %% ../../nbs/7_training/06_checkpoints.ipynb #18b99bd0
+# %% ../../nbs/7_training/06_checkpoints.ipynb #c02c148a
 import json
 import signal
 import threading
@@ -22,12 +22,12 @@ from fastai.callback.core import Callback
 from fastprogress.fastprogress import format_time
 from torch import Tensor
 
+from ..models.build import Model
 from ..models.saving import MODEL_FILE, model_bytes, read_model, write_whole
-from ..scae.model import SCAE
 from . import team
 from .callbacks import Chore
 
-# %% ../../nbs/7_training/06_checkpoints.ipynb #ce4bc791
+# %% ../../nbs/7_training/06_checkpoints.ipynb #76c65cc0
 RESUME_FILE = "resume.safetensors"
 
 
@@ -47,7 +47,7 @@ class Progress:
 class Checkpoint(NamedTuple):
     "All that is needed to go on."
 
-    model: SCAE
+    model: Model
     plan: dict[str, Any]
     progress: Progress
     optimizer: dict[str, Tensor]

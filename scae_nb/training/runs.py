@@ -5,33 +5,39 @@
 # %% auto #0
 __all__ = ['fit', 'train']
 
-# %% ../../nbs/7_training/07_runs.ipynb #287fa66f
+# %% ../../nbs/7_training/07_runs.ipynb #af572e76
 import json
 import math
 import sys
 import time
 from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fastai.callback.core import Callback
+from fastai.callback.schedule import ParamScheduler
 from fastai.learner import Learner
 from filelock import FileLock, Timeout
 
+from ..analysis.gallery import PICTURES, save_pictures
 from ..analysis.metrics import templates_in_use
-from ..analysis.pictures import PICTURES, save_pictures
+from ..data.classifier import Classifier
 from ..data.sources import is_named, planned_splits
+from ..gconv.gans import GAN
 from ..models.build import PRESETS
 from ..models.saving import MODEL_FILE, load
+from ..scae.model import SCAE
 from . import team
 from .callbacks import Clock
 from .checkpoints import RESUME_FILE, Checkpoint, Checkpoints, read_checkpoint, stopping_politely
+from .film import Film
 from .learner import learner, learner_of
-from .recipe import Recipe
+from .recipe import default_length, recipe_kind
 
-# %% ../../nbs/7_training/07_runs.ipynb #ad322c79
+# %% ../../nbs/7_training/07_runs.ipynb #07996f1b
 _SLICES = 8  # the epochs of a run that is timed
 _WARM_UP = 0.1  # the share of a run in which the learning rate rises
 
@@ -46,10 +52,14 @@ def fit(
     "Train on the recipe's schedule, for some epochs or else for some seconds."
     epoch, share = (resumed.progress.epoch, resumed.progress.share) if resumed else (0, 0.0)
     cbs, epochs = cbs if epochs else (*cbs, Clock(seconds, share)), epochs or min(_SLICES, math.ceil(seconds / 15))
-    one_cycle = partial(learn.fit_one_cycle, pct_start=_WARM_UP, moms=(0.9, 0.9, 0.9))
-    (learn.fit if learn.recipe.schedule == "flat" else one_cycle)(epochs, cbs=list(cbs), start_epoch=epoch)
+    recipe = learn.recipe
+    if recipe.schedule == "flat":
+        rate = ParamScheduler({"lr": lambda share: recipe.lr * 0.1 ** sum(share >= cut for cut in recipe.cuts)})
+        learn.fit(epochs, cbs=[rate, *cbs], start_epoch=epoch)
+    else:
+        learn.fit_one_cycle(epochs, pct_start=_WARM_UP, moms=[recipe.momentum] * 3, cbs=list(cbs), start_epoch=epoch)
 
-# %% ../../nbs/7_training/07_runs.ipynb #793f8f9f
+# %% ../../nbs/7_training/07_runs.ipynb #025afb25
 def _say(text: str) -> None:
     if team.rank() == 0:
         print(text, file=sys.stderr)
@@ -63,7 +73,7 @@ def _found_in(run: Path, resume: bool) -> Checkpoint | None:
         raise ValueError(f"Expected --out to be a folder, and {run} is a file.")
     if (run / RESUME_FILE).exists():
         raise ValueError(f"{run} already holds a run. Add --resume to go on with it, or choose another --out.")
-    for name in (MODEL_FILE, "metrics.csv", "run.json", *(f"{each}.png" for each in PICTURES)):
+    for name in (MODEL_FILE, "metrics.csv", "run.json", "samples.gif", *(f"{each}.png" for each in PICTURES)):
         if (run / name).exists():
             raise ValueError(f"{run} already holds {name}, but nothing to --resume from. Choose another --out.")
     return None
@@ -71,22 +81,25 @@ def _found_in(run: Path, resume: bool) -> Checkpoint | None:
 
 def _begin(source: str, given: dict[str, Any]) -> tuple[Learner, dict[str, Any]]:
     "A new run's learner and plan."
-    given = {"model": "scae", "seed": 0, **({} if "epochs" in given else {"minutes": 2}), **given}
+    given = {"model": "scae", "seed": 0, **given}
     name, settings = given["model"], {key: given[key] for key in given.keys() - {"model", "epochs", "minutes"}}
     learn = learner(source, load(name) if name not in PRESETS and Path(name).exists() else name, **settings)
-    images = learn.dls.train.dataset
+    images, given = (
+        learn.train_images,
+        given | ({} if given.keys() & {"epochs", "minutes"} else default_length(learn.model)),
+    )
     if not is_named(source):
         team.by_leader(lambda: sum(1 for each in (images, learn.test_images) for _ in each))
     plan = {"n_images": [len(images), len(learn.test_images)], "n_sprites": learn.n_sprites}
     return learn, plan | {"given": given, "recipe": asdict(learn.recipe)}
 
-# %% ../../nbs/7_training/07_runs.ipynb #cfca217a
+# %% ../../nbs/7_training/07_runs.ipynb #0905cebb
 def _take_up(source: str, given: dict[str, Any], resumed: Checkpoint) -> tuple[Learner, dict[str, Any]]:
     "A stopped run's learner and plan."
     model, plan = resumed.model, resumed.plan
     own = json.loads(json.dumps(asdict(model.config) | plan["recipe"] | plan["given"]))
     for key, value in json.loads(json.dumps(given)).items():
-        if value != own.get(key):
+        if value != own.get(key) and [value, value] != own.get(key):  # one number may stand for a square
             was = f"{key}={own[key]}" if key in own else f"no {key}"
             raise ValueError(
                 f"This run has {was}, and --resume cannot make it {value}. "
@@ -96,9 +109,9 @@ def _take_up(source: str, given: dict[str, Any], resumed: Checkpoint) -> tuple[L
         raise ValueError(f"This run trains on {plan['source']}, not on {source}.")
     with team.one_first():
         train, test = planned_splits(plan | {"source": source}, vars(model.config))
-    return learner_of(model, train, test, Recipe(**plan["recipe"]), plan["n_sprites"]), plan
+    return learner_of(model, train, test, recipe_kind(type(model))(**plan["recipe"]), plan["n_sprites"]), plan
 
-# %% ../../nbs/7_training/07_runs.ipynb #29a2021b
+# %% ../../nbs/7_training/07_runs.ipynb #72a8b4ab
 def train(source: str, run: Path, resume: bool = False, **given: Any) -> Learner:
     "Train a `model`, by name or by folder, for some `epochs` or `minutes` and with any other settings. Write `run`."
     start = time.monotonic()
@@ -119,8 +132,11 @@ def train(source: str, run: Path, resume: bool = False, **given: Any) -> Learner
             _carry_out(learn, run, plan, resumed, start)
         if team.rank() == 0:
             save_pictures(learn.model, learn.test_images, run)
-            _say(f"Templates in use: {templates_in_use(learn.model, learn.measure.images)}")
-    _say(f"Saved the model in {run}, with pictures: {', '.join(sorted(path.name for path in run.glob('*.png')))}.")
+            Film(run).develop()
+            if isinstance(learn.model, SCAE):
+                _say(f"Templates in use: {templates_in_use(learn.model, learn.measure.images)}")
+    pictures = sorted(path.name for path in run.iterdir() if path.suffix in (".png", ".gif"))
+    _say(f"Saved the model in {run}, with pictures: {', '.join(pictures)}.")
     return learn
 
 
@@ -134,25 +150,41 @@ def _claim(run: Path, resume: bool, stack: ExitStack) -> None:
 
 
 def _summary(learn: Learner) -> str:
-    images, config = learn.dls.train.dataset, learn.model.config
+    images, model, config = learn.train_images, learn.model, learn.model.config
     held_out = "none to spare for testing" if learn.test_images is images else f"{len(learn.test_images):,} held out"
-    sizes = f"{config.n_affine} parts of up to {config.part_size} pixels, {config.n_part_templates} templates"
-    sizes += f", {config.n_objects} objects" * bool(config.n_objects)
+    if isinstance(model, SCAE):
+        sizes = f"{config.n_affine} parts of up to {config.part_size} pixels, {config.n_part_templates} templates"
+        sizes += f", {config.n_objects} objects" * bool(config.n_objects)
+    else:
+        sizes = f"{model.name} at {config.image_size[0]} × {config.image_size[1]} pixels"
+    if isinstance(model, Classifier):
+        sizes += (
+            f", {config.n_classes} classes ({', '.join(model.class_names[:10])}{', ...' * (config.n_classes > 10)})"
+        )
     processes = f" in {team.size()} processes" * (team.size() > 1)
     return f"Training on {images} ({held_out}), on {learn.dls.device}{processes}: {sizes}."
 
-# %% ../../nbs/7_training/07_runs.ipynb #4721de24
+# %% ../../nbs/7_training/07_runs.ipynb #6c2e7d5b
+def _compile_kernels(learn: Learner) -> None:
+    "So that it is done before the schedule's clock starts."
+    model, batch = deepcopy(learn.model), learn.dls.train.one_batch()
+    if isinstance(model, SCAE):
+        model.eval()(*batch[:2]).loss.backward()
+        model.parse(batch[0][:2], batch[1][:2])
+    else:
+        model.mixed = hasattr(learn, "use_bfloat16")
+        model.train()(batch[0]).sum().backward()
+
+
 def _carry_out(learn: Learner, run: Path, plan: dict[str, Any], resumed: Checkpoint | None, start: float) -> None:
-    if minutes := plan["given"].get("minutes"):  # compile the kernels before the schedule's clock starts
-        batch, mask, _ = learn.dls.train.one_batch()
-        learn.model.eval()(batch, mask).loss.backward()
-        learn.model.zero_grad()
-        learn.model.parse(batch[:2], mask[:2])
+    if minutes := plan["given"].get("minutes"):
+        _compile_kernels(learn)
         plan.setdefault("seconds", *team.most(max(60 * minutes - (time.monotonic() - start), 30 * minutes)))
     checkpoints = Checkpoints(run, plan, learn.recipe.checkpoint_seconds, resumed)
+    cbs = (*[Film(run)] * (isinstance(learn.model, GAN) and team.rank() == 0), checkpoints)
     try:
         with stopping_politely(checkpoints):
-            fit(learn, plan["given"].get("epochs"), plan.get("seconds", 0), (checkpoints,), resumed)
+            fit(learn, plan["given"].get("epochs"), plan.get("seconds", 0), cbs, resumed)
     except KeyboardInterrupt:
         _say(f"\nStopped. The model so far is in {run}; add --resume to go on.")
         raise

@@ -17,9 +17,9 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-# %% ../../nbs/8_ui/01_cli.ipynb #3d4d1950
+# %% ../../nbs/8_ui/01_cli.ipynb #cfc1fb64
 app = typer.Typer(
-    help="Explain images as posed, coloured parts.",
+    help="Capsule networks and equivariant vision.",
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,
@@ -28,7 +28,8 @@ app = typer.Typer(
 
 _SOURCE = (
     "An image, a folder of images or of ARC tasks, an .npy, .npz or .json file, "
-    "or a name: shapes, composites, tetrominoes, mnist, fashion-mnist, svhn."
+    "or a name: shapes, composites, tetrominoes, mnist, fashion-mnist, rotated-mnist, cifar10, svhn. "
+    "For a classifier, subfolders are the classes."
 )
 Run = Annotated[Path, Argument(help="A run's folder.")]
 Refine = Annotated[
@@ -46,7 +47,7 @@ def _setting(text: str) -> tuple[str, Any]:
     except json.JSONDecodeError:
         return key, value
 
-# %% ../../nbs/8_ui/01_cli.ipynb #be28d218
+# %% ../../nbs/8_ui/01_cli.ipynb #ef6f65db
 @app.command()
 def train(
     source: Annotated[str, Argument(help=_SOURCE)],
@@ -54,11 +55,13 @@ def train(
     model: Annotated[
         str | None,
         Option(
-            help="scae (the default), scae-mnist, scae-fashion, scae-arc, scae-paper, or a run's folder to fine-tune."
+            help="scae (the default), scae-mnist, scae-fashion, scae-arc, scae-paper; capsnet, capsnet-lite; "
+            "z2cnn, p4cnn, p4cnn-best, p4cnn-drop, p4cnn-no-drop, p4cnn-rotation-pooling, p4mcnn; "
+            "allcnn or resnet44, also with -p4 or -p4m; gan, gan-p4; or a run's folder to fine-tune."
         ),
     ] = None,
-    epochs: Annotated[int | None, Option(min=1, help="Passes over the data.")] = None,
-    minutes: Annotated[float | None, Option(help="Wall time for the whole schedule.  [default: 2]")] = None,
+    epochs: Annotated[int | None, Option(min=1, help="Passes over the data.  [default: the recipe's]")] = None,
+    minutes: Annotated[float | None, Option(help="Wall time for the whole schedule.  [default: 2 for an SCAE]")] = None,
     seed: Annotated[
         int | None, Option(help="With --epochs, the same seed gives the same weights on the CPU.  [default: 0]")
     ] = None,
@@ -89,13 +92,11 @@ def train(
 
 @app.command()
 def predict(run: Run, source: Annotated[str, Argument(help=_SOURCE)], refine: Refine = None) -> None:
-    "Print each image's parts and objects, one JSON object a line."
-    from scae_nb.analysis.records import records
-    from scae_nb.data.sources import read_images
+    "Print each image's parts and objects, or its label and scores, one JSON object a line."
     from scae_nb.models.saving import load
+    from scae_nb.ui.scoring import predictions
 
-    model = load(run)
-    for record in records(model, read_images(source, like=model), refine):
+    for record in predictions(load(run), source, refine):
         print(json.dumps(record))
 
 
@@ -109,22 +110,23 @@ def evaluate(
     ] = None,
 ) -> None:
     "Print a model's metrics as one JSON object."
-    from scae_nb.analysis import metrics
     from scae_nb.data.sources import is_named, planned_splits, read_images, splits
     from scae_nb.models.saving import load
+    from scae_nb.ui import scoring
 
     model = load(run)
     plan = json.loads((run / "run.json").read_bytes()) if (run / "run.json").is_file() else None
     if source is not None:
         seen, images = None, read_images(source, like=model)
         fit_on = source if is_named(source) or not plan else plan["source"]
-        if model.objects is not None and images.labelled and (is_named(fit_on) or (plan and Path(fit_on).exists())):
+        fits = hasattr(model, "generator") or (getattr(model, "objects", None) is not None and images.labelled)
+        if fits and (is_named(fit_on) or (plan and Path(fit_on).exists())):
             seen = splits(fit_on, vars(model.config))[0]
     elif plan:
         seen, images = planned_splits(plan, vars(model.config))
     else:
         raise ValueError(f"{run} does not say what it was trained on. Give a source: scae eval RUN SOURCE.")
-    print(json.dumps(metrics.evaluate(model, images, refine, masks, seen)))
+    print(json.dumps(scoring.evaluate(model, images, refine, masks, seen)))
 
 # %% ../../nbs/8_ui/01_cli.ipynb #f0d40920
 def main() -> None:
