@@ -47,7 +47,7 @@ class OrientationPool(nn.Module):
     def forward(self, maps: Maps) -> Batch:
         return maps.amax(2) if self.reduce == "max" else maps.mean(2)
 
-# %% ../../nbs/4_gconv/02_layers.ipynb #da13529b
+# %% ../../nbs/4_gconv/02_layers.ipynb #bcc63ef6
 class GroupConv(nn.Module):
     "A convolution from maps to maps. With `stride` 2, the maps are halved first."
 
@@ -77,7 +77,8 @@ class GroupConv(nn.Module):
 
     def filters(self) -> Float[Tensor, "out orientation in in_orientation k k"]:
         "Each filter in each orientation."
-        turned = self.weight.flatten(2) @ self.turning
+        with torch.autocast(self.weight.device.type, enabled=False):  # too small a product to gain
+            turned = self.weight.flatten(2) @ self.turning
         return torch.unflatten(turned, 2, (self.order, *self.weight.shape[2:])).transpose(1, 2)
 
     def forward(self, maps: Tensor) -> Maps:
@@ -90,7 +91,10 @@ class GroupConv(nn.Module):
             planes, stride = _halved(planes, "mean"), 1
         filters = self.filters().permute(0, 1, 4, 5, 2, 3).flatten(4).flatten(0, 1).contiguous()  # channels last
         bias = None if self.bias is None else self.bias.repeat_interleave(self.order)
-        planes = F.conv2d(planes, filters.permute(0, 3, 1, 2), bias, stride, self.padding)
+        if planes.shape[2:] == filters.shape[1:3] and not self.padding:  # one place, where a plain product is quicker
+            planes = F.linear(planes.permute(0, 2, 3, 1).flatten(1), filters.flatten(1), bias)[..., None, None]
+        else:
+            planes = F.conv2d(planes, filters.permute(0, 3, 1, 2), bias, stride, self.padding)
         return torch.unflatten(planes, 1, (-1, self.order))
 
     def extra_repr(self) -> str:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GroupBatchNorm']
 
-# %% ../../nbs/4_gconv/03_norm.ipynb #83facc82
+# %% ../../nbs/4_gconv/03_norm.ipynb #20f6bb3b
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from numba.extending import overload
 from torch import Tensor, nn
 
 from ..data.files import Array
-from ..data.threads import kernel, launch
+from ..data.threads import helper, kernel, launch
 from .groups import Maps
 
 # %% ../../nbs/4_gconv/03_norm.ipynb #6e1f193e
@@ -36,97 +36,123 @@ def _compile_stored(value: Any, like: Any) -> Any:
         return lambda value, like: np.uint16(np.uint32(np.float32(value).view(np.uint32) + np.uint32(0x8000)) >> 16)
     return lambda value, like: value
 
-# %% ../../nbs/4_gconv/03_norm.ipynb #92af969b
+# %% ../../nbs/4_gconv/03_norm.ipynb #7e874fd5
+@helper
+def _spread(by_channel: Array, order: int, length: int) -> Array:
+    "Each channel's number at each of its places in a row."
+    return by_channel[np.arange(length) // order % len(by_channel)].astype(np.float32)
+
+
+@helper
+def _means(sums: Array, channels: int, order: int, height: int) -> Array:
+    "Sums down each image's columns, as means for each channel."
+    columns, means = sums[0].astype(np.float64), np.zeros(channels)
+    for image in range(1, len(sums)):
+        columns += sums[image]
+    for x in range(len(columns)):
+        means[x // order % channels] += columns[x]
+    return means * (channels / (sums.size * height))
+
+
+@helper
+def _terms(weight: Array, bias: Array, moments: Array, eps: float, order: int, length: int) -> tuple[Array, ...]:
+    gain = weight / np.sqrt(moments[1] + eps)
+    return _spread(moments[0], order, length), _spread(gain, order, length), _spread(bias, order, length)
+
+
 @kernel
-def _moments(maps: Array, center: Array, sums: Array) -> None:
-    for image in prange(len(maps)):
-        first, second = sums[image, 0], sums[image, 1]
-        for y in range(maps.shape[1]):
-            for x in range(maps.shape[2]):
+def _forward(
+    maps: Array, weight: Array, bias: Array, moments: Array, eps: float, order: int, floor: float, out: Array
+) -> None:
+    (batch, height, length), channels = maps.shape, len(weight)
+    for channel in range(channels):  # one of its own values is near enough to the mean that little cancels
+        moments[0, channel] = _read(maps[0, height // 2, channel * order])
+    center, sums = _spread(moments[0], order, length), np.zeros((2, batch, length), np.float32)
+    for image in prange(batch):
+        first, second = sums[0, image], sums[1, image]
+        for y in range(height):
+            for x in range(length):
                 offset = _read(maps[image, y, x]) - center[x]
                 first[x] += offset
                 second[x] += offset * offset
+    shift, square = _means(sums[0], channels, order, height), _means(sums[1], channels, order, height)
+    for channel in range(channels):
+        moments[0, channel] += shift[channel]
+        moments[1, channel] = abs(square[channel] - shift[channel] ** 2)
+    mean, a, b = _terms(weight, bias, moments, eps, order, length)
+    for image in prange(batch):
+        for y in range(height):
+            for x in range(length):
+                value = (_read(maps[image, y, x]) - mean[x]) * a[x] + b[x]
+                out[image, y, x] = _stored(value * np.float32(value > np.float32(floor)), out)
 
-
+# %% ../../nbs/4_gconv/03_norm.ipynb #7a1338d2
 @kernel
-def _apply(maps: Array, mean: Array, gain: Array, bias: Array, floor: Array, out: Array) -> None:
-    for image in prange(len(maps)):
-        for y in range(maps.shape[1]):
-            for x in range(maps.shape[2]):
-                value = (_read(maps[image, y, x]) - mean[x]) * gain[x] + bias[x]
-                out[image, y, x] = _stored(value * np.float32(value > floor[x]), out)
-
-
-@kernel
-def _slope_sums(maps: Array, slope: Array, mean: Array, gain: Array, bias: Array, floor: Array, sums: Array) -> None:
-    for image in prange(len(maps)):
-        first, second = sums[image, 0], sums[image, 1]
-        for y in range(maps.shape[1]):
-            line, slopes = maps[image, y], slope[image, y]
-            for x in range(len(line)):
-                offset = _read(line[x]) - mean[x]
-                passed = _read(slopes[x]) * np.float32(offset * gain[x] + bias[x] > floor[x])
-                first[x] += passed
-                second[x] += passed * offset
-
-
-@kernel
-def _slopes(
-    maps: Array, slope: Array, mean: Array, gain: Array, bias: Array, floor: Array, p: Array, q: Array, out: Array
+def _backward(
+    maps: Array,
+    weight: Array,
+    bias: Array,
+    moments: Array,
+    eps: float,
+    order: int,
+    floor: float,
+    slope: Array,
+    by_terms: Array,  # the gradients of the weight and of the bias
+    out: Array,
 ) -> None:
-    for image in prange(len(maps)):
-        for y in range(maps.shape[1]):
-            for x in range(maps.shape[2]):
-                offset = _read(maps[image, y, x]) - mean[x]
-                passed = _read(slope[image, y, x]) * np.float32(offset * gain[x] + bias[x] > floor[x])
-                out[image, y, x] = _stored(passed * gain[x] + offset * p[x] + q[x], out)
+    (batch, height, length), channels = maps.shape, len(weight)
+    (mean, a, b), sums = _terms(weight, bias, moments, eps, order, length), np.zeros((2, batch, length), np.float32)
+    for image in prange(batch):
+        first, second = sums[0, image], sums[1, image]
+        for y in range(height):
+            for x in range(length):
+                d = _read(maps[image, y, x]) - mean[x]
+                g = _read(slope[image, y, x]) * np.float32(d * a[x] + b[x] > np.float32(floor))
+                first[x] += g
+                second[x] += g * d
+    level, tilt = _means(sums[0], channels, order, height), _means(sums[1], channels, order, height)
+    for channel in range(channels):
+        scale, count = (moments[1, channel] + eps) ** -0.5, maps.size / channels
+        by_terms[0, channel], by_terms[1, channel] = count * tilt[channel] * scale, count * level[channel]
+        tilt[channel] *= scale**2
+    p, q = _spread(tilt, order, length), _spread(level, order, length)
+    for image in prange(batch):
+        for y in range(height):
+            for x in range(length):
+                d = _read(maps[image, y, x]) - mean[x]
+                g = _read(slope[image, y, x]) * np.float32(d * a[x] + b[x] > np.float32(floor))
+                out[image, y, x] = _stored(a[x] * (g - p[x] * d - q[x]), out)
 
-# %% ../../nbs/4_gconv/03_norm.ipynb #12b465a2
+# %% ../../nbs/4_gconv/03_norm.ipynb #eb670000
 def _lines(maps: Maps) -> Tensor:
     "`[B, H, W·C·G]`, over the same memory if the channels are last."
-    lines = maps.detach().permute(0, 3, 4, 1, 2).contiguous().flatten(2)
+    lines = maps.permute(0, 3, 4, 1, 2).flatten(2)
     return lines.view(torch.uint16) if maps.dtype == torch.bfloat16 else lines
 
 
-def _spread(maps: Maps, *by_channel: Tensor) -> Tensor:
-    return torch.stack(by_channel)[:, None, :, None].expand(-1, maps.shape[4], -1, maps.shape[2]).flatten(1)
-
-
-def _means(compiled: Any, maps: Maps, *arguments: Tensor) -> Tensor:
-    "The two sums that a kernel gathers, as means for each channel."
-    batch, channels, orientations, _, width = maps.shape
-    launch(compiled, *arguments, sums := torch.zeros(batch, 2, width * channels * orientations))
-    return sums.sum(0).view(2, width, channels, orientations).sum((1, 3)) * (channels / maps.numel())
-
-
-def _written(compiled: Any, maps: Maps, *arguments: Tensor) -> Maps:
-    out = maps.new_empty([maps.shape[axis] for axis in (0, 3, 4, 1, 2)]).permute(0, 3, 4, 1, 2)
+def _written(compiled: Any, like: Maps, *arguments: Any) -> Maps:
+    out = torch.empty_permuted(like.shape, (0, 3, 4, 1, 2), dtype=like.dtype)
     launch(compiled, *arguments, _lines(out))
     return out
 
 
 class _Normalise(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, maps: Maps, weight: Tensor, bias: Tensor, floor: float, eps: float) -> tuple[Tensor, ...]:
-        lines, center = _lines(maps), maps[0, :, 0].mean((1, 2)).float()  # near the mean, so that little cancels
-        first, second = _means(_moments, maps, lines, *_spread(maps, center))
-        mean, variance = center + first, (second - first.square()).clamp_min(0)
-        scale = (variance + eps).rsqrt()
-        terms = _spread(maps, mean, weight * scale, bias, torch.full_like(bias, floor))
-        ctx.save_for_backward(lines, terms, weight, scale)
-        ctx.mark_non_differentiable(mean, variance)
-        return _written(_apply, maps, lines, *terms), mean, variance
+    def forward(ctx: Any, maps: Maps, weight: Tensor, bias: Tensor, floor: float, eps: float) -> tuple[Maps, Tensor]:
+        moments, ctx.numbers = weight.new_empty(2, len(weight)), (eps, maps.shape[2], floor)
+        ctx.save_for_backward(maps, weight, bias, moments)
+        ctx.mark_non_differentiable(moments)
+        return _written(_forward, maps, _lines(maps), weight, bias, moments, *ctx.numbers), moments
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, slope: Maps, *_: Any) -> tuple[Tensor | None, ...]:
-        lines, terms, weight, scale = ctx.saved_tensors
-        given, count = (lines, _lines(slope), *terms), slope.numel() / len(weight)
-        first, second = _means(_slope_sums, slope, *given)
-        rest = _spread(slope, -weight * scale**3 * second, -weight * scale * first)
-        return _written(_slopes, slope, *given, *rest), count * second * scale, count * first, None, None
+    def backward(ctx: Any, slope: Maps, _: Tensor) -> tuple[Tensor | None, ...]:
+        maps, *terms = ctx.saved_tensors
+        by_terms = torch.empty_like(terms[2])
+        by_maps = _written(_backward, maps, _lines(maps), *terms, *ctx.numbers, _lines(slope), by_terms)
+        return by_maps, *by_terms, None, None
 
-# %% ../../nbs/4_gconv/03_norm.ipynb #2ea1f495
+# %% ../../nbs/4_gconv/03_norm.ipynb #bd3617d3
 class GroupBatchNorm(nn.BatchNorm3d):
     "Batch norm that a channel's orientations share, and then a ReLU if `relu`."
 
@@ -141,7 +167,7 @@ class GroupBatchNorm(nn.BatchNorm3d):
         if not (self.training and maps.is_cpu and known and fits):
             out: Tensor = super().forward(maps)
             return out.relu() if self.relu else out
-        out, mean, variance = _Normalise.apply(maps, self.weight, self.bias, 0 if self.relu else -np.inf, self.eps)
+        out, (mean, variance) = _Normalise.apply(maps, self.weight, self.bias, 0.0 if self.relu else -np.inf, self.eps)
         assert self.running_mean is not None and self.running_var is not None and self.num_batches_tracked is not None
         seen = int(self.num_batches_tracked.add_(1))
         share = 1 / seen if self.momentum is None else self.momentum
