@@ -20,6 +20,10 @@ website:
         contents: 1_data/*.ipynb
       - section: The SCAE
         contents: 2_scae/*.ipynb
+      - section: CapsNet
+        contents: 3_capsnet/*.ipynb
+      - section: Group networks
+        contents: 4_gconv/*.ipynb
       - section: Models
         contents: 5_models/*.ipynb
       - section: Analysis

@@ -16,7 +16,7 @@ from common import Stopwatch, median_ms, peak_mb, report
 import scae_nb as sn
 from scae_nb.capsnet.routing import ClassCapsules, squash
 
-STEPS = 20
+STEPS, BATCHES = 20, {"capsnet": 64, "p4cnn": 128}
 
 
 def steps(name: str, batch: int, bfloat16: bool | None, yardsticks: list[Path]) -> None:
@@ -55,7 +55,7 @@ def routing_memory() -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--yardstick", type=Path, action="append", default=[])
-    for name, batch in ("capsnet", 64), ("p4cnn", 128):
+    for name, batch in BATCHES.items():
         for bfloat16 in (None, False):
             steps(name, batch, bfloat16, parser.parse_args().yardstick)
     routing_memory()

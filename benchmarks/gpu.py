@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import classifier_speed
 import renderer
 import step
 import torch
@@ -19,6 +20,9 @@ from common import median_ms, report, report_quality, trained
 from torch.testing import assert_close
 
 import scae_nb as sn
+from scae_nb.data.examples import small_digits
+from scae_nb.gconv.groups import equivariance_error
+from scae_nb.models.build import PRESETS
 from scae_nb.scae.config import MODES
 from scae_nb.scae.kernel import totals
 from scae_nb.scae.renderer import Drawing
@@ -58,6 +62,18 @@ def check_objects(device: str) -> None:
         report(f"{source}, 90 seconds", steps=learn.train_iter, **sn.evaluate(learn.model, source, 0))
 
 
+def check_networks(device: str) -> None:
+    for name in (name for name in PRESETS if not name.startswith("scae")):
+        model = trained(small_digits(), 0.05, model=name).model
+        assert all(each.device.type == device and each.isfinite().all() for each in model.parameters()), name
+        if not name.startswith("gan"):
+            images = torch.rand(4, 1, 28, 28)
+            assert_close(
+                model.predict(images.to(device)).cpu(), deepcopy(model).cpu().predict(images), atol=0.01, rtol=0
+            )
+            report(name, turn_error=equivariance_error(model.infer, images.to(device), "p4"))
+
+
 def check_resuming(device: str) -> None:
     """Stop a run that has one process for each GPU, and resume it."""
     with TemporaryDirectory() as run:
@@ -95,6 +111,8 @@ if __name__ == "__main__":
     if not torch.cuda.is_available():
         sys.exit("No CUDA GPU is available.")
     report(torch.cuda.get_device_name())
-    for check in (check_renderer, check_modes, check_training, check_objects, check_resuming):
+    for check in (check_renderer, check_modes, check_training, check_objects, check_networks, check_resuming):
         check("cuda")
     step.main(options.yardstick)
+    for name, batch in classifier_speed.BATCHES.items():
+        classifier_speed.steps(name, batch, None, [Path(options.yardstick)] if options.yardstick else [])

@@ -34,7 +34,8 @@ def class_folders(root, n=12, size=(32, 48), below=""):
 )
 def test_class_folders_train_and_each_file_gets_its_name(name, pictures, scae, tmp_path):
     class_folders(tmp_path / "photos")
-    status, _, said = scae(f"train photos --model {name} --out run --epochs 3 --set batch_size=8 --set lr=0.001")
+    small = "--set batch_size=8" + " --set lr=0.003" * (name == "p4cnn")  # its own rate is for batches of 128
+    status, _, said = scae(f"train photos --model {name} --out run --epochs 4 {small}")
     assert status == 0 and "3 classes" in said
     assert {path.stem for path in (tmp_path / "run").glob("*.png")} == pictures | {"curves", "confusion"}
     class_folders(tmp_path / "other", 2, (200, 90))
@@ -54,6 +55,14 @@ def test_a_class_is_the_first_folder_below_the_split(tmp_path):
     assert (len(train), len(test), train.classes()) == (15, 3, sorted(COLORS))
     shutil.rmtree(tmp_path / "test")
     assert [len(each) for each in splits(tmp_path, {})] == [15, 6]
+
+
+def test_a_train_is_a_class_beside_other_vehicles(tmp_path):
+    (class_folders(tmp_path / "all", 4, (8, 8)) / "<b>red").rename(tmp_path / "all/train")
+    assert "train" in sn.read_images(tmp_path / "all").classes()
+    for split in ("train", "test"):
+        shutil.copytree(tmp_path / "all", tmp_path / "split" / split)
+    assert splits(tmp_path / "split", {})[1].classes() == sn.read_images(tmp_path / "all").classes()
 
 
 def test_mistakes_get_a_message(scae, tmp_path, photos):

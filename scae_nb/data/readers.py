@@ -92,7 +92,7 @@ class Reader(Images):
             image = F.interpolate(image[None], smaller, mode="bilinear", antialias=True)[0].clamp(0, 1)
         return image.contiguous().numpy(), size
 
-# %% ../../nbs/1_data/09_readers.ipynb #8545267a
+# %% ../../nbs/1_data/09_readers.ipynb #b7c94e95
 def _palette_of(paths: Sequence[str | Path]) -> Palette:
     colors: set[int] = set()
     for path in paths:
@@ -114,13 +114,15 @@ SPLITS |= dict.fromkeys(["val", "valid", "validation"], "valid")
 
 
 class ImageFiles(Reader):
-    "One image from each file. Its class is the first folder that sets it apart, other than one of the `SPLITS`."
+    "One image from each file. Its class is the first folder that sets it apart, below any folders of `SPLITS`."
 
     def __init__(self, paths: Sequence[str | Path], wanted: Wanted) -> None:
         self.paths, self._spool = paths, Spool[tuple[Array, Sequence[int]]](len(paths))
         self._places = {folder: Path(os.path.abspath(folder)).parts for folder in set(map(os.path.dirname, paths))}
         shared = len(os.path.commonprefix(list(self._places.values())))
         self._places = {folder: parts[shared:] for folder, parts in self._places.items()}
+        tops = {SPLITS.get(parts[0].lower()) for parts in self._places.values() if parts}
+        self._has_splits = len(tops - {None}) > 1  # beside `bus` and `car`, `train` is a class
         self.labelled = len(set(map(self._class, range(len(paths)))) - {None}) > 1
         color, palette = wanted.color or ("mono" if all(map(is_grey, paths)) else "rgb"), wanted.palette
         if color == "categorical" and not palette:
@@ -156,11 +158,11 @@ class ImageFiles(Reader):
     def split(self, index: int) -> str | None:
         "Whether an image lies in a folder for training, testing or validation."
         place = self._places[os.path.dirname(self.paths[index])]
-        return SPLITS.get(place[0].lower()) if place else None
+        return SPLITS.get(place[0].lower()) if place and self._has_splits else None
 
     def _class(self, index: int) -> str | None:
         place = self._places[os.path.dirname(self.paths[index])]
-        return next((name for name in place if name.lower() not in SPLITS), None)
+        return next(iter(place[1:] if self.split(index) else place), None)
 
 # %% ../../nbs/1_data/09_readers.ipynb #488fe21d
 class Grids(Reader):
@@ -181,7 +183,7 @@ class Grids(Reader):
     def origin(self, index: int) -> dict[str, str | int]:
         return {"file": str(self.grids[index][0]), "grid": self.grids[index][1]}
 
-# %% ../../nbs/1_data/09_readers.ipynb #b6b777f5
+# %% ../../nbs/1_data/09_readers.ipynb #238adaa9
 _FEW = 32  # integers below this look like classes
 
 
@@ -231,7 +233,7 @@ class Arrays(Reader):
             if labels is not None and np.shape(labels) not in ((len(self),), (len(self), 1)):
                 raise ValueError(f"expected one label for each of {len(self)} images, got {list(np.shape(labels))}")
             super().__init__(self._space(wanted), wanted.max_side)
-        first, self.labels, self.names = self.items[0], labels, names
+        first, self.labels, self.names, self._seen = self.items[0], labels, names, dict[int, Any]()
         self.labelled = labels is not None or (isinstance(first, tuple) and len(first) == 2 and not np.ndim(first[1]))
         self.numbered = self.labelled and type(self._label(0)) is int
 
@@ -284,5 +286,7 @@ class Arrays(Reader):
         return names
 
     def _label(self, index: int) -> Any:
-        label = np.asarray(self.items[index][1] if self.labels is None else self.labels[index]).item()
-        return int(label) if isinstance(label, float) and label.is_integer() else label
+        if index not in self._seen:  # a `Dataset` may decode an image to give its label
+            label = np.asarray(self.items[index][1] if self.labels is None else self.labels[index]).item()
+            self._seen[index] = int(label) if isinstance(label, float) and label.is_integer() else label
+        return self._seen[index]

@@ -51,7 +51,7 @@ def own_loss(result: Result | Tensor, target: Tensor) -> Tensor:
     "The loss that the model computed."
     return result if isinstance(result, Tensor) else result.loss
 
-# %% ../../nbs/7_training/05_learner.ipynb #181c9e63
+# %% ../../nbs/7_training/05_learner.ipynb #6587ae88
 _VALIDATION = 128  # held-out images that each epoch's metrics use
 
 
@@ -87,7 +87,7 @@ def learner_of(model: nn.Module, train: Images, test: Images, recipe: Recipe, n_
     learn = Learner(
         data,
         model.to(data.device),
-        opt_func=partial(optimizer_for, recipe),
+        opt_func=partial(optimizer_for, model, recipe),
         lr=recipe.lr,
         wd=recipe.weight_decay,
         splitter=parameter_groups,

@@ -49,7 +49,7 @@ class _Loss:
     def decodes(self, scores: Tensor) -> Tensor:
         return scores.argmax(1)
 
-# %% ../../nbs/7_training/09_networks.ipynb #b6467e11
+# %% ../../nbs/7_training/09_networks.ipynb #46e19f7d
 class Augment(Callback):
     "Jitter each training batch, on its device."
 
@@ -64,6 +64,8 @@ class Augment(Callback):
 
 class Calibrate(Callback):
     "Measure the batch statistics, while training has had too few steps to."
+
+    order = -9  # before a team shares them
 
     def after_train(self) -> None:
         if self.train_iter < 100:

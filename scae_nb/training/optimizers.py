@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['parameter_groups', 'Boosted', 'optimizer_for']
 
-# %% ../../nbs/7_training/08_optimizers.ipynb #03fec9bd
+# %% ../../nbs/7_training/08_optimizers.ipynb #f76ec4b0
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,10 +14,11 @@ import torch
 from fastai.optimizer import OptimWrapper
 from torch import nn
 
+from ..capsnet.models import CapsNet
 from ..scae.model import SCAE
 from .recipe import Recipe, SCAERecipe
 
-# %% ../../nbs/7_training/08_optimizers.ipynb #d9a323a7
+# %% ../../nbs/7_training/08_optimizers.ipynb #e05f8f30
 def _plain(recipe: Recipe) -> Callable[..., torch.optim.Optimizer]:
     if recipe.optimizer == "adam":
         return partial(torch.optim.AdamW, betas=(recipe.momentum, 0.99), weight_decay=0.0, fused=True)
@@ -27,13 +28,13 @@ def _plain(recipe: Recipe) -> Callable[..., torch.optim.Optimizer]:
 
 
 def parameter_groups(model: nn.Module) -> list[list[nn.Parameter]]:
-    "The networks' parameters, then an SCAE's templates'."
-    if not isinstance(model, SCAE):
+    "The networks' parameters, then an SCAE's templates' or CapsNet's transforms."
+    if not isinstance(model, SCAE | CapsNet):
         return [list(model.parameters())]
-    networks = [parameter for name, parameter in model.named_parameters() if not name.startswith("templates.")]
-    return [networks, list(model.templates.parameters())]
+    apart = list((model.templates if isinstance(model, SCAE) else model.classes).parameters())
+    return [[parameter for parameter in model.parameters() if all(parameter is not each for each in apart)], apart]
 
-# %% ../../nbs/7_training/08_optimizers.ipynb #825831fe
+# %% ../../nbs/7_training/08_optimizers.ipynb #89efe88b
 class Boosted(OptimWrapper):
     "An optimiser whose last group learns `boost` times as fast as fastai says, and never decays."
 
@@ -49,12 +50,13 @@ class Boosted(OptimWrapper):
         super()._set_hyper(name, [*networks, templates * {"lr": self.boost, "wd": 0}.get(name, 1)])
 
 
-def optimizer_for(recipe: Recipe, groups: list[list[nn.Parameter]], lr: float) -> OptimWrapper:
+def optimizer_for(model: nn.Module, recipe: Recipe, groups: list[list[nn.Parameter]], lr: float) -> OptimWrapper:
     "The optimiser that a recipe asks for."
+    optimizer = (Boosted if isinstance(model, SCAE | CapsNet) else OptimWrapper)(groups, _plain(recipe))
     if isinstance(recipe, SCAERecipe):
-        optimizer = Boosted(groups, _plain(recipe))
         optimizer.boost = recipe.template_boost
-    else:
-        optimizer = OptimWrapper(groups, _plain(recipe))
+    elif isinstance(model, CapsNet):
+        n_classes, _, n_capsules, _ = model.classes.transforms.shape
+        optimizer.boost = min(n_classes / 10 * 1152 / n_capsules, 1)
     optimizer.set_hyper("lr", lr)
     return optimizer
