@@ -152,7 +152,7 @@ class _Normalise(torch.autograd.Function):
         by_maps = _written(_backward, maps, _lines(maps), *terms, *ctx.numbers, _lines(slope), by_terms)
         return by_maps, *by_terms, None, None
 
-# %% ../../nbs/4_gconv/03_norm.ipynb #bd3617d3
+# %% ../../nbs/4_gconv/03_norm.ipynb #51b4f556
 class GroupBatchNorm(nn.BatchNorm3d):
     "Batch norm that a channel's orientations share, and then a ReLU if `relu`."
 
@@ -165,9 +165,11 @@ class GroupBatchNorm(nn.BatchNorm3d):
         count, known = maps.numel() // self.num_features, maps.dtype in (torch.float32, torch.bfloat16)
         fits = self.weight.dtype == torch.float32 and maps.shape[1] == self.num_features and count > 1
         if not (self.training and maps.is_cpu and known and fits):
-            out: Tensor = super().forward(maps)
-            return out.relu() if self.relu else out
-        out, (mean, variance) = _Normalise.apply(maps, self.weight, self.bias, 0.0 if self.relu else -np.inf, self.eps)
+            plain: Tensor = super().forward(maps)
+            return plain.relu() if self.relu else plain
+        floor = 0.0 if self.relu else -np.inf
+        both: tuple[Tensor, Tensor] = _Normalise.apply(maps, self.weight, self.bias, floor, self.eps)
+        out, (mean, variance) = both
         assert self.running_mean is not None and self.running_var is not None and self.num_batches_tracked is not None
         seen = int(self.num_batches_tracked.add_(1))
         share = 1 / seen if self.momentum is None else self.momentum

@@ -59,7 +59,7 @@ _SCAES: dict[str, dict[str, Any]] = {
     },
 }
 
-# %% ../../nbs/5_models/01_build.ipynb #b6b83785
+# %% ../../nbs/5_models/01_build.ipynb #86fc269c
 Model = SCAE | Classifier | GAN
 
 
@@ -88,7 +88,7 @@ PRESETS = {name: Preset(SCAE, settings) for name, settings in _SCAES.items()} | 
     **_by_group("allcnn", AllCNN, (96, 192), (48, 96), (32, 64)),
     **_by_group("resnet44", ResNet44, (32, 64, 128), (16, 32, 64), (11, 23, 45)),
     "gan": Preset(GAN, {}),
-    "gan-p4": Preset(GAN, {"discriminator": "p4"}),
+    "gan-p4": Preset(GAN, {"discriminator": "p4", "noise": 1.5}),
 }
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['parameter_groups', 'Boosted', 'optimizer_for']
 
-# %% ../../nbs/7_training/08_optimizers.ipynb #f76ec4b0
+# %% ../../nbs/7_training/08_optimizers.ipynb #6338587c
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,10 +15,11 @@ from fastai.optimizer import OptimWrapper
 from torch import nn
 
 from ..capsnet.models import CapsNet
+from ..gconv.gans import GAN
 from ..scae.model import SCAE
 from .recipe import Recipe, SCAERecipe
 
-# %% ../../nbs/7_training/08_optimizers.ipynb #e05f8f30
+# %% ../../nbs/7_training/08_optimizers.ipynb #dec74d1e
 def _plain(recipe: Recipe) -> Callable[..., torch.optim.Optimizer]:
     if recipe.optimizer == "adam":
         return partial(torch.optim.AdamW, betas=(recipe.momentum, 0.99), weight_decay=0.0, fused=True)
@@ -27,14 +28,21 @@ def _plain(recipe: Recipe) -> Callable[..., torch.optim.Optimizer]:
     return partial(torch.optim.RMSprop, alpha=0.9, momentum=recipe.momentum)
 
 
+def _set_apart(model: nn.Module) -> nn.Module | None:
+    "The part of a model that has a rate of its own."
+    if isinstance(model, SCAE):
+        return model.templates
+    return model.classes if isinstance(model, CapsNet) else model.discriminator if isinstance(model, GAN) else None
+
+
 def parameter_groups(model: nn.Module) -> list[list[nn.Parameter]]:
-    "The networks' parameters, then an SCAE's templates' or CapsNet's transforms."
-    if not isinstance(model, SCAE | CapsNet):
+    "The parameters, with those that have a rate of their own in a last group."
+    if (part := _set_apart(model)) is None:
         return [list(model.parameters())]
-    apart = list((model.templates if isinstance(model, SCAE) else model.classes).parameters())
+    apart = list(part.parameters())
     return [[parameter for parameter in model.parameters() if all(parameter is not each for each in apart)], apart]
 
-# %% ../../nbs/7_training/08_optimizers.ipynb #89efe88b
+# %% ../../nbs/7_training/08_optimizers.ipynb #61e76868
 class Boosted(OptimWrapper):
     "An optimiser whose last group learns `boost` times as fast as fastai says, and never decays."
 
@@ -52,11 +60,13 @@ class Boosted(OptimWrapper):
 
 def optimizer_for(model: nn.Module, recipe: Recipe, groups: list[list[nn.Parameter]], lr: float) -> OptimWrapper:
     "The optimiser that a recipe asks for."
-    optimizer = (Boosted if isinstance(model, SCAE | CapsNet) else OptimWrapper)(groups, _plain(recipe))
+    optimizer = (OptimWrapper if _set_apart(model) is None else Boosted)(groups, _plain(recipe))
     if isinstance(recipe, SCAERecipe):
         optimizer.boost = recipe.template_boost
     elif isinstance(model, CapsNet):
         n_classes, _, n_capsules, _ = model.classes.transforms.shape
         optimizer.boost = min(n_classes / 10 * 1152 / n_capsules, 1)
+    elif isinstance(model, GAN) and model.config.discriminator == "p4":
+        optimizer.boost = 5
     optimizer.set_hyper("lr", lr)
     return optimizer
