@@ -20,7 +20,7 @@ test: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	find nbs -name '*.ipynb' -not -path '*/.*' | OMP_NUM_THREADS=1 xargs -n 1 -P 2 $(BIN)/nbdev_test
+	OMP_NUM_THREADS=1 $(BIN)/python .ci/test_notebooks.py
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
 export: install
