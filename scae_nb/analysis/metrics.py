@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['shape_ious', 'template_precision', 'symmetry', 'templates_in_use', 'metric_names', 'object_presence', 'evaluate']
 
-# %% ../../nbs/6_analysis/01_metrics.ipynb #92542fdd
+# %% ../../nbs/6_analysis/01_metrics.ipynb #8116fda3
 import math
 from collections import defaultdict
 from typing import Any
@@ -19,6 +19,7 @@ from torch import Tensor
 
 from .object_scores import class_scores, owner_ari
 from ..data.annotations import Masked
+from ..data.examples import targets
 from ..data.images import Images
 from ..data.sources import is_named, read_images, splits
 from ..scae.config import SCAEConfig
@@ -75,7 +76,7 @@ def symmetry(alpha: Float[Tensor, "h w"]) -> dict[str, float]:
     others = {"mirror": mirrored, "turn": turned[_TURNS // 6 : 1 - _TURNS // 6]}
     return {name: _ious(turned[:1], views).max().item() for name, views in others.items()}
 
-# %% ../../nbs/6_analysis/01_metrics.ipynb #75ce261e
+# %% ../../nbs/6_analysis/01_metrics.ipynb #8973ea77
 def _fidelity(images: Tensor, redrawn: Tensor, mask: Tensor) -> dict[str, Tensor]:
     "How near each redrawn image is to its original."
     pixels = mask.sum((1, 2))
@@ -119,6 +120,8 @@ def object_presence(model: SCAE, images: Images, refine: int | None = None) -> F
 def _by_class(model: SCAE, train: Images, test: Images, refine: int | None) -> dict[str, float]:
     "The scores that need classes; none where the two sets have fewer than two in common."
     seen, unseen = ([each.label(index) for index in range(len(each) * each.labelled)] for each in (train, test))
+    if train.numbered and test.numbered and not set(seen) & set(unseen):  # a named dataset against bare numbers
+        seen, unseen = (list(map(str, targets(each, each.classes()).tolist())) for each in (train, test))
     if len(set(seen) & set(unseen)) < 2:
         return {}
     return class_scores((object_presence(model, train, refine), seen), (object_presence(model, test, refine), unseen))
