@@ -9,7 +9,7 @@ here = Path(__file__).parent
 parser = ConfigParser()
 parser.read(here / "settings.ini", encoding="utf-8")
 settings = parser["DEFAULT"]
-notebooks = settings["notebook_requirements"].split()
+notebooks, app, dev = (settings[f"{extra}_requirements"].split() for extra in ("notebook", "app", "dev"))
 
 setup(
     version=settings["version"],
@@ -19,7 +19,8 @@ setup(
     license_expression=settings["license"],
     python_requires=f">={settings['min_python']}",
     packages=find_packages(include=["scae_nb*"]),
+    package_data={"scae_nb": ["trained/*"]},
     install_requires=settings["requirements"].split(),
-    extras_require={"notebooks": notebooks, "dev": notebooks + settings["dev_requirements"].split()},
+    extras_require={"notebooks": notebooks, "app": app, "dev": notebooks + app + dev},
     entry_points={"console_scripts": settings["console_scripts"].split()},
 )

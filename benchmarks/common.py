@@ -17,52 +17,79 @@ import scae_nb as sn
 from scae_nb.analysis.gallery import save_pictures
 from scae_nb.training.runs import fit
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
 
 def wait(device: str) -> None:
     if device == "cuda":
         torch.cuda.synchronize()
 
 
-def median_ms(steps: dict[str, Callable[[], object]], device: str = "cpu", repeats: int = 7) -> dict[str, float]:
+def median_ms(
+    steps: dict[str, Callable[[], object]], device: str = "cpu", repeats: int = 7, warm: int = 2
+) -> dict[str, float]:
     """Each step's median time. The steps take turns, so that a slow spell of the machine hits them all."""
     times: dict[str, list[float]] = {name: [] for name in steps}
-    for _ in range(2 + repeats):
+    for _ in range(warm + repeats):
         for name, step in steps.items():
             start = time.perf_counter()
             step()
             wait(device)
             times[name].append(1000 * (time.perf_counter() - start))
-    return {name: statistics.median(values[2:]) for name, values in times.items()}
+    return {name: statistics.median(values[warm:]) for name, values in times.items()}
 
 
 class Stopwatch(Callback):
-    """Time from the end of one training batch to the end of the next, loading and callbacks included."""
+    """The mean time of an epoch's steps after the third, loading and callbacks included."""
 
     order, run_valid = 100, False
 
-    def before_train(self) -> None:
-        self.ends: list[float] = []
-
     def after_batch(self) -> None:
-        wait(self.dls.device.type)
-        self.ends.append(1000 * time.perf_counter())
+        if self.iter in (2, self.n_iter - 1):
+            wait(DEVICE)
+            self.start = time.perf_counter() if self.iter == 2 else self.start
+            self.ms = 1000 * (time.perf_counter() - self.start) / (self.n_iter - 3)
 
-    def steps_ms(self) -> list[float]:
-        return [after - before for before, after in itertools.pairwise(self.ends[1:])]
+
+def step_ms(learn: Learner) -> float:
+    """A step's time in the last epoch of a fit. On a GPU an earlier one records the graphs and fills the shelf."""
+    with learn.no_bar(), learn.no_logging():
+        learn.fit(1 + (DEVICE == "cuda"), cbs=(watch := Stopwatch()))
+    return watch.ms
+
+
+def one_step(learn: Learner) -> Callable[[], None]:
+    """Forward, backward and the optimiser on one of a learner's batches, without a graph, to measure memory by."""
+    batch, n = [each.to(DEVICE) for each in learn.dls.train.one_batch()], learn.dls.n_inp
+
+    def step() -> None:
+        learn.model.train().mixed = hasattr(learn, "use_bfloat16")
+        learn.loss_of[2](learn.model(*batch[:n]), batch[:n], batch[n:]).backward()
+        learn.opt.step()
+        learn.opt.zero_grad()
+        learn.model.mixed = False
+
+    return step
 
 
 def peak_mb(run: Callable[[], object]) -> float:
     """The most tensor memory that `run` holds at once. The kernels allocate nothing of their own."""
+    if DEVICE == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        run()
+        return (torch.cuda.max_memory_allocated() - before) / 1e6
     with torch.profiler.profile(profile_memory=True) as profile:
         run()
     events = [event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"]
     return max(itertools.accumulate(event.nbytes() for event in sorted(events, key=lambda e: e.start_ns()))) / 1e6
 
 
-def report(what: str, **figures: Any) -> None:
-    """Print one result as a line of JSON."""
+def report(what: str, **figures: Any) -> dict[str, Any]:
+    """Print one result as a line of JSON, and return it."""
     rounded = {name: float(f"{value:.4g}") if isinstance(value, float) else value for name, value in figures.items()}
     print(json.dumps({"what": what, **rounded}), flush=True)
+    return {"what": what, **rounded}
 
 
 def trained(source: Any, minutes: float, **settings: Any) -> Learner:

@@ -1,6 +1,6 @@
-"""Every check and timing that needs a GPU. It stops at the first check that fails.
+"""Every check that needs a GPU. It stops at the first that fails. The timings are in speed.py.
 
-python benchmarks/gpu.py [--yardstick FILE]
+python benchmarks/gpu.py [CHECK ...]
 """
 
 import argparse
@@ -8,15 +8,12 @@ import subprocess
 import sys
 import time
 from copy import deepcopy
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import classifier_speed
-import renderer
-import step
 import torch
-from common import median_ms, report, report_quality, trained
+from common import report, report_quality, trained
+from fastai.callback.core import Callback
 from torch.testing import assert_close
 
 import scae_nb as sn
@@ -24,17 +21,40 @@ from scae_nb.data.examples import small_digits
 from scae_nb.gconv.groups import equivariance_error
 from scae_nb.models.build import PRESETS
 from scae_nb.scae.config import MODES
-from scae_nb.scae.kernel import totals
-from scae_nb.scae.renderer import Drawing
 
 
-def check_renderer(device: str) -> None:
-    for name, sizes in renderer.CASES.items():
-        drawing, images = renderer.case(*sizes)
-        there = Drawing(*(each.to(device) for each in drawing)), images.to(device)
-        for ours, theirs in zip(renderer.step(totals, drawing, images), renderer.step(totals, *there)):
-            assert (ours - theirs.cpu()).norm() < 1e-2 * ours.norm(), name
-        report(name, **median_ms({"renderer_ms": partial(renderer.step, totals, *there)}, device))
+def check_kernels(device: str) -> None:
+    subprocess.run([sys.executable, Path(__file__).parents[1] / "tests/triton_checks.py"], check=True)
+
+
+class Strict(Callback):
+    """Fail on any call that waits for the GPU, from one step's start to the next's, once the graphs are recorded."""
+
+    order, run_valid = -20, False
+
+    def before_batch(self) -> None:
+        assert self.replay
+        torch.cuda.set_sync_debug_mode("error" if self.epoch and 2 < self.iter < self.n_iter - 1 else "default")
+
+
+class Intrude(Callback):
+    """Make the learner take fastai's own step."""
+
+    def after_loss(self) -> None:
+        assert not self.replay
+
+
+def check_replay(device: str) -> None:
+    """Replayed steps do not wait, and learn what fastai's own do."""
+    for name in ("scae", "scae-paper", "scae-mnist", "capsnet", "p4cnn", "gan-p4"):
+        losses, own = [], {"upkeep": False, "batch_size": 64} if name.startswith("scae") else {"bfloat16": False}
+        for watch in (Strict(), Intrude()):
+            learn = sn.learner(small_digits(), name, seed=0, **own)
+            with learn.no_bar(), learn.no_logging():
+                learn.fit(2, cbs=watch)
+            losses.append([float(learn.recorder.losses[0]), float(learn.recorder.losses[-1]), learn.final_record[1]])
+        report(name, replayed=losses[0], plain=losses[1])
+        assert_close(losses[0][:2], losses[1][:2], rtol=0.15, atol=0.05)
 
 
 def check_modes(device: str) -> None:
@@ -58,20 +78,24 @@ def check_objects(device: str) -> None:
         loss.backward()
         assert all(each.grad.isfinite().all() for each in model.parameters()), name
     for source, settings in (("composites", {"n_objects": 12}), ("mnist", {"model": "scae-mnist"})):
-        learn = trained(source, 1.5, **settings)
-        report(f"{source}, 90 seconds", steps=learn.train_iter, **sn.evaluate(learn.model, source, 0))
+        learn = trained(source, 0.3, **settings)
+        report(
+            f"{source}, 18 seconds",
+            steps=learn.train_iter,
+            **sn.evaluate(learn.model, learn.test_images.sample(256), 0),
+        )
 
 
 def check_networks(device: str) -> None:
     for name in (name for name in PRESETS if not name.startswith("scae")):
-        model = trained(small_digits(), 0.05, model=name).model
+        model = trained(small_digits(), 0.02, model=name).model
         assert all(each.device.type == device and each.isfinite().all() for each in model.parameters()), name
         if not name.startswith("gan"):
             images = torch.rand(4, 1, 28, 28)
             assert_close(
                 model.predict(images.to(device)).cpu(), deepcopy(model).cpu().predict(images), atol=0.01, rtol=0
             )
-            report(name, turn_error=equivariance_error(model.infer, images.to(device), "p4"))
+            report(name, turn_error=equivariance_error(model.predict, images.to(device), "p4"))
 
 
 def check_resuming(device: str) -> None:
@@ -96,23 +120,21 @@ def check_resuming(device: str) -> None:
 
 
 def check_training(device: str) -> None:
-    learn = trained("shapes", 2)
+    learn = trained("shapes", 0.3)
     assert learn.model.progress.device.type == device
     with TemporaryDirectory() as run:
         sn.save(learn.model, run)
         assert_close(sn.load(run).template_alpha(), learn.model.template_alpha().cpu())
-    report_quality("shapes, 2 minutes", learn.model, learn.test_images, steps=learn.train_iter)
+    report_quality("shapes, 18 seconds", learn.model, learn.test_images.sample(64), steps=learn.train_iter)
 
 
 if __name__ == "__main__":
+    checks = {name.removeprefix("check_"): each for name, each in list(globals().items()) if name.startswith("check_")}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--yardstick", help="as for step.py")
+    parser.add_argument("checks", nargs="*", default=list(checks), help=", ".join(checks))
     options = parser.parse_args()
     if not torch.cuda.is_available():
         sys.exit("No CUDA GPU is available.")
-    report(torch.cuda.get_device_name())
-    for check in (check_renderer, check_modes, check_training, check_objects, check_networks, check_resuming):
-        check("cuda")
-    step.main(options.yardstick)
-    for name, batch in classifier_speed.BATCHES.items():
-        classifier_speed.steps(name, batch, None, [Path(options.yardstick)] if options.yardstick else [])
+    for name in options.checks:
+        checks[name]("cuda")
+        report(f"{name} passed", gpu=torch.cuda.get_device_name())

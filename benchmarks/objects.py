@@ -16,7 +16,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 import scae_nb as sn
-from scae_nb.analysis.object_scores import class_scores
+from scae_nb.analysis.object_scores import kind_scores
 from scae_nb.data.composites import Composites
 from scae_nb.data.constellations import constellations, point_error
 from scae_nb.data.sources import splits
@@ -68,16 +68,16 @@ def classes(case: str, seed: int, minutes: float, run: Path) -> None:
     model, ((train, names), (test, truth)) = learn.model.cpu().eval(), labelled(name)
     keep(model, learn.test_images, run)
     seen = presence(model, train), names
-    figures = class_scores(seen, (presence(model, test), truth)) | sn.evaluate(model, test[:1000])
+    figures = kind_scores(seen, (presence(model, test), truth)) | sn.evaluate(model, test[:1000])
     if case == "mnist":
-        figures["turned_cluster_accuracy"] = class_scores(seen, (presence(model, turned(test)), truth))[
+        figures["turned_cluster_accuracy"] = kind_scores(seen, (presence(model, turned(test)), truth))[
             "cluster_accuracy"
         ]
     report(case, seed=seed, minutes=minutes, threads=torch.get_num_threads(), steps=learn.train_iter, **figures)
 
 
 def pixels() -> None:
-    report("mnist-pixels", **class_scores(*((images.flatten(1), names) for images, names in labelled("mnist"))))
+    report("mnist-pixels", **kind_scores(*((images.flatten(1), names) for images, names in labelled("mnist"))))
 
 
 def composites(case: str, seed: int, minutes: float, run: Path) -> None:

@@ -1,13 +1,10 @@
-"""The fused renderer against its plain form, forward and backward: time and peak memory.
-
-python benchmarks/renderer.py
-"""
+"""The fused renderer against its plain form, forward and backward: time and peak memory. See speed.py."""
 
 from collections.abc import Callable
 from functools import partial
 
 import torch
-from common import median_ms, peak_mb, report
+from common import DEVICE, median_ms, peak_mb
 
 from scae_nb.scae.kernel import totals
 from scae_nb.scae.poses import compose_pose, warp_of
@@ -35,22 +32,19 @@ def case(batch: int, parts: int, across: int, side: int, channels: int) -> tuple
 def step(form: Callable[..., torch.Tensor], drawing: Drawing, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
     """The totals, and the gradients of a function of them."""
     free = [each.detach().requires_grad_() for each in drawing[:4]]
-    sums = form(Drawing(*free, *drawing[4:]), images, torch.tensor(8.0, device=images.device))
+    sums = form(Drawing(*free, *drawing[4:]), images, drawing.gain.new_full((), 8.0))
     return sums, *torch.autograd.grad(sums, free, sums.detach())
 
 
-if __name__ == "__main__":
-    torch.manual_seed(0)
+def rows(options):
+    forms = {"fused": totals, "plain": plain_totals}
+    forms |= {"compiled": torch.compile(plain_totals, dynamic=False)} if DEVICE == "cuda" else {}
     for name, sizes in CASES.items():
-        inputs = case(*sizes)
-        steps = {"fused": partial(step, totals, *inputs), "plain": partial(step, plain_totals, *inputs)}
-        ms, mb = median_ms(steps), {form: peak_mb(run) for form, run in steps.items()}
-        report(
-            name,
-            fused_ms=ms["fused"],
-            plain_ms=ms["plain"],
-            speedup=ms["plain"] / ms["fused"],
-            fused_mb=mb["fused"],
-            plain_mb=mb["plain"],
-            memory_share=mb["fused"] / mb["plain"],
-        )
+        drawing, images = case(*sizes)
+        inputs = Drawing(*(each.to(DEVICE) for each in drawing)), images.to(DEVICE)
+        steps = {key: partial(step, form, *inputs) for key, form in forms.items()}
+        ms = median_ms(steps, DEVICE, 30 if DEVICE == "cuda" else 3)
+        figures = {"ms": ms.pop("fused"), "MB": peak_mb(steps["fused"])}
+        for key in ms:
+            figures |= {f"{key} ms": ms[key], f"{key} ratio": ms[key] / figures["ms"], f"{key} MB": peak_mb(steps[key])}
+        yield name, figures

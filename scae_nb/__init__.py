@@ -9,18 +9,23 @@ __all__ = []
 from importlib import import_module
 from typing import Any
 
-# %% ../nbs/8_ui/02_api.ipynb #58e9e949
+# %% ../nbs/8_ui/02_api.ipynb #0d2b23e6
 _HOMES = {
     "SCAE": "scae.model",
     "SCAEConfig": "scae.config",
     "Scene": "scae.mixture",
     "build": "models.build",
+    "edit": "analysis.editing",
     "evaluate": "ui.scoring",
+    "explore": "ui.explorer",
     "learner": "training.learner",
     "load": "models.saving",
     "pad_images": "data.padding",
+    "pretrained": "models.saving",
     "read_images": "data.sources",
     "save": "models.saving",
+    "save_sprites": "analysis.exports",
+    "save_svg": "analysis.exports",
     "shapes": "data.shapes",
     "show_objects": "analysis.pictures",
     "show_parses": "analysis.pictures",

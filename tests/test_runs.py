@@ -101,15 +101,18 @@ def test_a_full_disk_destroys_nothing(scae, photos, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
+    def files():
+        return {path: path.read_bytes() for path in Path("run").rglob("*") if path.is_file()}
+
     def fill(_):
-        kept.update({path.name: path.read_bytes() for path in Path("run").iterdir()})
+        kept.update(files())
         monkeypatch.setattr(os, "fsync", full)
 
     kept, fsync = {}, os.fsync
     at_step(monkeypatch, 5, fill)
     status, _, err = scae("train photos --out run --epochs 3 --set batch_size=4")
     assert status == 2 and err.splitlines()[-1].startswith("scae: Cannot write run") and "No space left" in err
-    assert {path.name: path.read_bytes() for path in Path("run").iterdir()} == kept
+    assert files() == kept
     monkeypatch.setattr(os, "fsync", fsync)
     assert "Resuming at step 4" in scae("train photos --out run --resume")[2]
 

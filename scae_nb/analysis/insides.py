@@ -6,7 +6,7 @@
 __all__ = ['One', 'show_reconstructions', 'nudged', 'show_dimensions', 'show_couplings', 'show_filters', 'oriented',
            'show_turning', 'show_samples']
 
-# %% ../../nbs/6_analysis/06_insides.ipynb #4e7a8382
+# %% ../../nbs/6_analysis/06_insides.ipynb #0536bba9
 import torch
 from jaxtyping import Float
 from PIL import Image
@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from .charts import chart, picture
 from .pictures import rows
 from ..capsnet.models import Routed
+from ..data.classifier import evaluating
 from ..data.images import Images
 from ..data.sources import read_images
 from ..gconv.digits import GroupNet
@@ -22,7 +23,7 @@ from ..gconv.gans import GAN
 from ..gconv.groups import turn
 from ..gconv.layers import LiftingConv
 
-# %% ../../nbs/6_analysis/06_insides.ipynb #994ec8d6
+# %% ../../nbs/6_analysis/06_insides.ipynb #b941919d
 One = Float[Tensor, "channel height width"]
 
 
@@ -57,7 +58,7 @@ def show_dimensions(model: Routed, image: One) -> Image.Image:
 @torch.no_grad()
 def show_couplings(model: Routed, image: One, most: int = 32) -> Image.Image:
     "In each of the first three rounds, how the `most` longest primary capsules share themselves among the classes."
-    with model.evaluating():
+    with evaluating(model):
         capsules = model.primary_capsules(_batch(model, image))
     longest = capsules[0].norm(dim=1).argsort(descending=True)[:most]
     rounds = torch.stack([couplings[0, :, longest] for _, couplings in model.classes.route(capsules)][:3]).cpu()
@@ -93,8 +94,8 @@ def show_turning(model: GroupNet, image: One, channel: int = 0) -> Image.Image:
     "A row for each quarter turn of an image: the image, then one channel's map in each orientation."
     return rows([[turn(image, g), *oriented(model, turn(image, g), channel)] for g in range(4)], _zoom(image))
 
-# %% ../../nbs/6_analysis/06_insides.ipynb #70f2e275
-def show_samples(model: GAN, n: int = 72) -> Image.Image:
+# %% ../../nbs/6_analysis/06_insides.ipynb #3e847936
+def show_samples(model: GAN, n: int = 72, seed: int = 0) -> Image.Image:
     "Images from the same noise every time."
-    samples = model.sample(n, seed=0)
+    samples = model.sample(n, seed)
     return rows(samples.split(12), _zoom(samples))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PrimaryCapsules', 'margin_loss', 'Decoder']
 
-# %% ../../nbs/3_capsnet/03_layers.ipynb #1c662eea
+# %% ../../nbs/3_capsnet/03_layers.ipynb #63c045de
 import math
 
 import torch
@@ -15,8 +15,9 @@ from torch import Tensor, nn
 
 from .fourier import fourier_conv
 from .routing import squash
+from ..data.padding import checkable
 
-# %% ../../nbs/3_capsnet/03_layers.ipynb #fd2522f0
+# %% ../../nbs/3_capsnet/03_layers.ipynb #83ec3ae4
 class PrimaryCapsules(nn.Module):
     "A convolution whose outputs at each position are `types` capsules of `dim` numbers."
 
@@ -28,11 +29,11 @@ class PrimaryCapsules(nn.Module):
 
     def count(self, height: int, width: int) -> int:
         "The number of capsules on maps of this size."
-        return self.types * math.prod((side - len(self.weight)) // self.stride + 1 for side in (height, width))
+        return self.types * math.prod([(side - len(self.weight)) // self.stride + 1 for side in (height, width)])
 
     def forward(self, maps: Float[Tensor, "batch channel height width"]) -> Float[Tensor, "batch capsule dim"]:
         positions = len(maps) * self.count(*maps.shape[2:]) // self.types
-        if maps.is_cpu and len(self.weight) > 3 * self.stride and positions > 256:
+        if checkable(maps) and len(self.weight) > 3 * self.stride and positions > 256:
             outputs = fourier_conv(maps, self.weight, self.stride)
         else:
             outputs = F.conv2d(maps, self.weight.permute(3, 2, 0, 1), stride=self.stride)

@@ -5,13 +5,15 @@
 # %% auto #0
 __all__ = ['Capsules', 'Transforms', 'Couplings', 'squash', 'ClassCapsules']
 
-# %% ../../nbs/3_capsnet/01_routing.ipynb #e44b5ce4
+# %% ../../nbs/3_capsnet/01_routing.ipynb #d8a24f35
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
+
+from ..data.classifier import full_precision
 
 # %% ../../nbs/3_capsnet/01_routing.ipynb #29a8ff85
 def squash(vectors: Float[Tensor, "*batch dim"], dim: int = -1) -> Float[Tensor, "*batch dim"]:
@@ -20,7 +22,7 @@ def squash(vectors: Float[Tensor, "*batch dim"], dim: int = -1) -> Float[Tensor,
     squared = wide.square().sum(dim, keepdim=True)
     return (wide * (squared.clamp_min(1e-30).sqrt() / (1 + squared))).to(vectors.dtype)
 
-# %% ../../nbs/3_capsnet/01_routing.ipynb #1e56b8c5
+# %% ../../nbs/3_capsnet/01_routing.ipynb #ef54d7e1
 _AT_ONCE = {"cpu": 2**20}  # numbers in one product; on a GPU, far more
 
 Capsules = Float[Tensor, "batch dim capsule"]
@@ -38,7 +40,7 @@ class _SumOfVotes(torch.autograd.Function):
     def forward(ctx: Any, capsules: Capsules, transforms: Transforms, couplings: Couplings) -> Tensor:
         ctx.save_for_backward(capsules, transforms, couplings)
         pieces = _few(capsules, transforms, couplings)
-        with torch.autocast(capsules.device.type, enabled=False):  # as the backward pass will be
+        with full_precision(capsules.device):  # as the backward pass will be
             return torch.cat([(c[:, :, None] * capsules).flatten(2) @ w for w, c in pieces])
 
     @staticmethod

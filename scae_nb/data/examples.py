@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['typical_size', 'Fitted', 'class_names', 'targets', 'Examples', 'small_digits']
 
-# %% ../../nbs/1_data/13_examples.ipynb #44d33b51
+# %% ../../nbs/1_data/13_examples.ipynb #e8b53c1e
 import statistics
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float, Int
@@ -16,8 +17,9 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from .images import Images, Selection
+from .shelf import CPU, Shelf, room_on, sent
 
-# %% ../../nbs/1_data/13_examples.ipynb #a44a1124
+# %% ../../nbs/1_data/13_examples.ipynb #7b6a4a03
 _LARGEST = 64  # the longer side of a size that the user did not choose
 
 
@@ -37,8 +39,10 @@ class Fitted(Selection):
         if images.space.name == "categorical":
             raise ValueError(f"Expected mono or RGB images, got {images}. Set color='mono' if they hold brightness.")
 
-    def __getitem__(self, index: int) -> Tensor:
-        image = self.images[index]
+    def take(self, indices: Sequence[int]) -> list[Tensor]:
+        return list(map(self._fitted, self.images.take(indices)))
+
+    def _fitted(self, image: Tensor) -> Tensor:
         if image.shape[1:] == self.size:
             return image
         return F.interpolate(image[None], self.size, mode="bilinear", antialias=True)[0].clamp(0, 1)
@@ -64,18 +68,16 @@ def targets(images: Images, names: Sequence[str]) -> Int[Tensor, " image"]:
         raise ValueError(f"The model does not know the class {min(unknown)!r}. It has {', '.join(names[:20])}.")
     return torch.tensor([places[label] for label in labels])
 
-# %% ../../nbs/1_data/13_examples.ipynb #f7d7787a
+# %% ../../nbs/1_data/13_examples.ipynb #ba1c3568
 _KEPT_BYTES = 320 * 10**6
 
 
 class Examples(Dataset[tuple[Tensor, Tensor]]):
     "Images of one size, each with the number of its class among `names`, or with 0 if there are none."
 
-    def __init__(self, images: Images, names: Sequence[str] | None = None) -> None:
-        self.images, first = images, images[0]
+    def __init__(self, images: Images, names: Sequence[str] | None = None, device: torch.device = CPU) -> None:
+        self.images, self.shelf = images, Shelf(images, device, room_on(device, _KEPT_BYTES), torch.half)
         self.labels = targets(images, names) if names else torch.zeros(len(images), dtype=torch.int64)
-        self._kept = torch.empty(min(len(images), _KEPT_BYTES // (2 * first.numel())), *first.shape, dtype=torch.half)
-        self._known = [False] * len(images)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -86,14 +88,9 @@ class Examples(Dataset[tuple[Tensor, Tensor]]):
 
     def take(self, indices: list[int]) -> tuple[Float[Tensor, "batch channel height width"], Int[Tensor, " batch"]]:
         "One batch."
-        places = torch.tensor(indices) % len(self)
-        batch = self._kept.index_select(0, places.clamp_max(len(self._kept) - 1))
-        for row, index in enumerate(places.tolist()):
-            if not self._known[index]:
-                batch[row] = self.images[index]
-                if index < len(self._kept):
-                    self._kept[index], self._known[index] = batch[row], True
-        return batch.float(), self.labels[places]
+        places = np.asarray(indices) % len(self)
+        batch = self.shelf.take(places.tolist())[0]
+        return batch.float(), sent(self.labels.numpy()[places], batch.device)
 
 # %% ../../nbs/1_data/13_examples.ipynb #741bb455
 def small_digits() -> list[tuple[Tensor, int]]:

@@ -16,7 +16,7 @@ from torch.utils.data import Dataset
 from .colors import ColorSpace
 from .padding import by_size, pad_images
 
-# %% ../../nbs/1_data/03_images.ipynb #de1be0b8
+# %% ../../nbs/1_data/03_images.ipynb #1cc94787
 _MOST_VALUES = 2**24  # pixels times channels in a batch: large images go in smaller ones
 
 
@@ -28,6 +28,7 @@ class Images(Dataset[Tensor]):
     annotated = False  # whether `instances` is known
     composite = False  # whether `owners` is known
     labelled = False  # whether `label` is known
+    steady = True  # whether an image is the same each time: a user's `Dataset` may change its own at random
     numbered = False  # whether the source gave each label as an index into `classes`
 
     def __len__(self) -> int:
@@ -35,6 +36,10 @@ class Images(Dataset[Tensor]):
 
     def __iter__(self) -> Iterator[Tensor]:
         return (self[index] for index in range(len(self)))
+
+    def take(self, indices: Sequence[int]) -> list[Tensor]:
+        "Several images, which some sources can read faster together."
+        return [self[index] for index in indices]
 
     def origin(self, index: int) -> dict[str, str | int]:
         "Where an image came from: its `file`, and its place there if the file holds several."
@@ -63,9 +68,9 @@ class Images(Dataset[Tensor]):
     def batches(self, size: int = 64) -> Iterator[tuple[list[int], Tensor, Tensor]]:
         "The indices, padded images and mask of each batch. Images of like size go together, a little out of order."
         for start in range(0, len(self), 4 * size):
-            window = [self[index] for index in range(start, min(start + 4 * size, len(self)))]
+            window = self.take(range(start, min(start + 4 * size, len(self))))
             largest = self.space.channels * math.prod(max(each.shape[axis] for each in window) for axis in (-2, -1))
-            for group in by_size(window, min(size, max(_MOST_VALUES // largest, 1))):
+            for group in by_size([each.shape for each in window], min(size, max(_MOST_VALUES // largest, 1))):
                 yield [start + index for index in group], *pad_images([window[index] for index in group])
 
     def sample(self, n: int) -> "Images":
@@ -75,7 +80,7 @@ class Images(Dataset[Tensor]):
     def __repr__(self) -> str:
         return f"{len(self):,} {self.space.name} image{'s' * (len(self) != 1)}"
 
-# %% ../../nbs/1_data/03_images.ipynb #f4cdf7d2
+# %% ../../nbs/1_data/03_images.ipynb #7e8a79f6
 def shuffled(n: int) -> list[int]:
     "A fixed shuffle of `range(n)`, which no seed changes."
     return torch.randperm(n, generator=torch.Generator().manual_seed(0)).tolist()
@@ -86,14 +91,17 @@ class Selection(Images):
 
     def __init__(self, images: Images, indices: Sequence[int]) -> None:
         self.images, self.indices, self.space = images, indices, images.space
-        self.outlines, self.annotated = images.outlines, images.annotated
+        self.outlines, self.annotated, self.steady = images.outlines, images.annotated, images.steady
         self.composite, self.labelled, self.numbered = images.composite, images.labelled, images.numbered
 
     def __len__(self) -> int:
         return len(self.indices)
 
     def __getitem__(self, index: int) -> Tensor:
-        return self.images[self.indices[index]]
+        return self.take([index])[0]
+
+    def take(self, indices: Sequence[int]) -> list[Tensor]:
+        return self.images.take([self.indices[index] for index in indices])
 
     def origin(self, index: int) -> dict[str, str | int]:
         return self.images.origin(self.indices[index])

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Batch', 'turned', 'Jitter']
 
-# %% ../../nbs/1_data/14_jitter.ipynb #0b0bfa9a
+# %% ../../nbs/1_data/14_jitter.ipynb #33cbf789
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import torch
@@ -17,7 +18,7 @@ from torch import Tensor
 
 from .settings import Between
 
-# %% ../../nbs/1_data/14_jitter.ipynb #3af756f9
+# %% ../../nbs/1_data/14_jitter.ipynb #c006b373
 Batch = Float[Tensor, "batch channel height width"]
 
 
@@ -28,17 +29,21 @@ def _turns(radians: Float[Tensor, " batch"]) -> Float[Tensor, "batch 2 2"]:
 def _resampled(images: Batch, linear: Float[Tensor, "batch 2 2"], offset: Tensor | float = 0) -> Batch:
     "Each pixel, at p from the centre, is read from `linear` p + `offset`."
     height, width = images.shape[2:]
-    y, x = (torch.arange(side).to(images) - (side - 1) / 2 for side in (height, width))
+    y, x = (torch.arange(side, device=images.device, dtype=images.dtype) - (side - 1) / 2 for side in (height, width))
     points = linear @ torch.stack(torch.meshgrid(x, y, indexing="xy")).flatten(1)
-    grid = (points.unflatten(2, (height, width)) + offset) * images.new_tensor([2 / width, 2 / height]).view(2, 1, 1)
-    return F.grid_sample(images, grid.permute(0, 2, 3, 1), align_corners=False)
+    x, y = (points.unflatten(2, (height, width)) + offset).unbind(1)
+    return F.grid_sample(images, torch.stack([x * (2 / width), y * (2 / height)], 3), align_corners=False)
 
 
 def turned(images: Batch, degrees: Float[Tensor, " batch"] | float) -> Batch:
     "Images turned anticlockwise about their centres."
     return _resampled(images, _turns(torch.as_tensor(degrees).to(images).expand(len(images)).deg2rad()))
 
-# %% ../../nbs/1_data/14_jitter.ipynb #0f0efd80
+# %% ../../nbs/1_data/14_jitter.ipynb #a15aa58a
+def _noise(images: Batch, *shape: int) -> Tensor:
+    return images.new_empty(len(images), *shape).uniform_(-1, 1)
+
+
 @dataclass(frozen=True)
 class Jitter:
     "Random changes that should not change an image's class."
@@ -48,16 +53,27 @@ class Jitter:
     angle: Annotated[float, Between(0, 180)] = 0.0  # degrees either way
     stretch: Annotated[float, Between(0, 0.5)] = 0.0  # scale and shear along each axis, as a share
     bend: Annotated[float, Between(0, 64)] = 0.0  # pixels of smooth distortion
+    gamma: Annotated[float, Between(0, 3)] = 0.0  # brightness is raised to a power whose logarithm is up to this
+    erase: Annotated[float, Between(0, 1)] = 0.0  # one patch is blacked out, with this share of each side
 
     def jittered(self, images: Batch) -> Batch:
         "The images, each changed in its own way."
-        if not (self.shift or self.flip or self.angle or self.stretch or self.bend):
-            return images
+        if self.shift or self.flip or self.angle or self.stretch or self.bend:
+            images = self._warped(images)
+        if self.gamma:
+            images = images.clamp_min(0) ** (self.gamma * _noise(images, 1, 1, 1)).exp()
+        if self.erase:
+            rows, columns = (
+                (torch.linspace(-1, 1, side, device=images.device) - 0.9 * _noise(images, 1)).abs() < self.erase
+                for side in images.shape[2:]
+            )
+            images = images.masked_fill(rows[:, None, :, None] & columns[:, None, None], 0)
+        return images
 
-        def noise(*shape: int) -> Tensor:
-            return images.new_empty(len(images), *shape).uniform_(-1, 1)
-
-        linear = _turns(math.radians(self.angle) * noise()) @ (torch.eye(2).to(images) + self.stretch * noise(2, 2))
+    def _warped(self, images: Batch) -> Batch:
+        noise = partial(_noise, images)
+        turn = _turns(math.radians(self.angle) * noise())
+        linear = turn + turn @ (self.stretch * noise(2, 2))
         if self.flip:
             linear[:, :, 0] *= noise(1).sign()
         offset = ((self.shift + 0.499) * noise(2, 1, 1)).round()

@@ -183,7 +183,7 @@ class Grids(Reader):
     def origin(self, index: int) -> dict[str, str | int]:
         return {"file": str(self.grids[index][0]), "grid": self.grids[index][1]}
 
-# %% ../../nbs/1_data/09_readers.ipynb #238adaa9
+# %% ../../nbs/1_data/09_readers.ipynb #54be924f
 _FEW = 32  # integers below this look like classes
 
 
@@ -235,6 +235,7 @@ class Arrays(Reader):
             super().__init__(self._space(wanted), wanted.max_side)
         first, self.labels, self.names, self._seen = self.items[0], labels, names, dict[int, Any]()
         self.labelled = labels is not None or (isinstance(first, tuple) and len(first) == 2 and not np.ndim(first[1]))
+        self.steady = isinstance(items, np.ndarray | Tensor | list | tuple) or getattr(items, "steady", False)
         self.numbered = self.labelled and type(self._label(0)) is int
 
     def _space(self, wanted: Wanted) -> ColorSpace:
@@ -258,6 +259,24 @@ class Arrays(Reader):
         with reading(f"{self.name} at {index}"):
             pixels = self._item(index)
         return pixels, pixels.shape[:2]
+
+    def take(self, indices: Sequence[int]) -> list[Tensor]:
+        items = self.items
+        if len(indices) < 2 or not isinstance(items, Tensor | np.ndarray) or isinstance(items, np.memmap):
+            return super().take(indices)
+        first = self._item(indices[0])
+        axis = int(items.ndim == 4 and items.shape[1] in (1, 3, 4))  # of the rows, as `_pixels` finds it
+        if max(first.shape[:2]) > self.max_side or items.dtype == object:
+            return super().take(indices)
+        try:  # as one tall image
+            tall = items[list(indices)].swapaxes(0, axis)
+            tall = _pixels(tall.reshape(*tall.shape[:axis], -1, *tall.shape[axis + 2 :]))
+            if tall.shape != (len(indices) * len(first), *first.shape[1:]):
+                return super().take(indices)
+            whole = (_classes if self.space.name == "categorical" else _floats)(tall, self.space)
+        except ValueError:  # which names the image when they are read one by one
+            return super().take(indices)
+        return list(torch.unflatten(whole, -2, (len(indices), -1)).movedim(-3, 0).contiguous())
 
     def _item(self, index: int) -> Array:
         items, item = self.items, self.items[index]

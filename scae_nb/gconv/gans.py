@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GANConfig', 'Generator', 'GAN']
 
-# %% ../../nbs/4_gconv/06_gans.ipynb #e590c50e
+# %% ../../nbs/4_gconv/06_gans.ipynb #adb7af56
 import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -16,12 +16,14 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from ..data.classifier import InputConfig, Mixed
+from ..data.classifier import InputConfig, Mixed, summary
 from ..data.jitter import Batch
+from ..data.padding import plain
 from ..data.settings import Between
 from .digits import DigitConfig, DigitNet
+from .norm import GroupBatchNorm
 
-# %% ../../nbs/4_gconv/06_gans.ipynb #abe6bfdc
+# %% ../../nbs/4_gconv/06_gans.ipynb #c9a45430
 _NOISE, _CROWD = 128, 512  # numbers that an image is made from; the fewest images to standardise a sample over
 
 
@@ -30,11 +32,11 @@ class GANConfig(InputConfig):
     "The settings of a GAN."
 
     discriminator: Literal["linear", "p4"] = "linear"
-    noise: Annotated[float, Between(0)] = 0.5  # the most that is added to what the discriminator sees
+    penalty: Annotated[float, Between(0)] = 2.0  # on the discriminator's squared slope at real images
 
 
-def _linear(inputs: int, outputs: int) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
+def _hidden(inputs: int, outputs: int) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs, bias=False)
     nn.init.kaiming_normal_(layer.weight, 0.2)
     return layer
 
@@ -44,16 +46,28 @@ class Generator(nn.Module):
 
     def __init__(self, shape: tuple[int, int, int]) -> None:
         super().__init__()
-        self.hidden = nn.ModuleList(_linear(*pair) for pair in [(_NOISE, 256), (256, 512), (512, 1024)])
+        self.hidden = nn.ModuleList(_hidden(*pair) for pair in [(_NOISE, 256), (256, 512), (512, 1024)])
         self.last, self.shape = nn.Linear(1024, math.prod(shape)), shape
 
     def forward(self, noise: Float[Tensor, "batch noise"]) -> Batch:
         for layer in self.hidden:
-            noise = F.batch_norm(F.leaky_relu(layer(noise), 0.2), None, None, training=True)
+            noise = F.leaky_relu(F.batch_norm(layer(noise), None, None, training=True), 0.2)
         logits: Tensor = self.last(noise / 2)  # halved, which slows the pixels
         return logits.float().sigmoid().view(-1, *self.shape)
 
-# %% ../../nbs/4_gconv/06_gans.ipynb #fa635699
+# %% ../../nbs/4_gconv/06_gans.ipynb #6817b628
+def _discriminator(kind: str, shape: tuple[int, int, int]) -> nn.Module:
+    if kind == "linear":
+        pairs = [(math.prod(shape), 1024), (1024, 512), (512, 256)]
+        hidden = (layer for pair in pairs for layer in (nn.Linear(*pair), nn.LeakyReLU(0.2)))
+        return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(256, 1))
+    net = DigitNet(DigitConfig(shape[0], shape[1:], n_classes=1, pooling="never"))
+    net.layers = nn.Sequential(
+        *(nn.LeakyReLU(0.2) if isinstance(each, GroupBatchNorm) else each for each in net.layers)
+    )
+    return net
+
+# %% ../../nbs/4_gconv/06_gans.ipynb #a1a3edd2
 class GAN(Mixed):
     "A generator with its discriminator. Calling it on real images gives the loss of both."
 
@@ -65,29 +79,24 @@ class GAN(Mixed):
         super().__init__()
         self.config, shape = config, (config.channels, config.image_size[0], config.image_size[1])
         self.generator = Generator(shape)
-        if config.discriminator == "p4":
-            self.discriminator: nn.Module = DigitNet(DigitConfig(shape[0], shape[1:], n_classes=1, pooling="never"))
-        else:
-            pairs = [(math.prod(shape), 1024), (1024, 512), (512, 256)]
-            hidden = (layer for pair in pairs for layer in (_linear(*pair), nn.LeakyReLU(0.2)))
-            self.discriminator = nn.Sequential(nn.Flatten(), *hidden, _linear(256, 1))
+        self.discriminator = _discriminator(config.discriminator, shape)
         self.register_buffer("average", nn.utils.parameters_to_vector(self.generator.parameters()).detach())
         self.register_buffer("steps", torch.zeros(()))
 
     def forward(self, images: Batch) -> Float[Tensor, ""]:
-        images, n = images.as_subclass(Tensor), len(images)
+        images, n = plain(images), len(images)
         if self.training:
             self._follow(images)
         with self.precision(images):
-            fakes = self.generator(torch.randn(max(n, 2), _NOISE).to(images))[:n]
-            shown = fakes.detach().requires_grad_()
-            strength = self.config.noise * torch.rand(n, 1, 1, 1).to(images).square()
-            both = torch.cat([each + strength * torch.randn_like(each) for each in (images, shown)])
-            real, fake = self.discriminator(2 * both - 1).float().chunk(2)
+            fakes = self.generator(images.new_empty(max(n, 2), _NOISE).normal_())[:n]
+            seen, shown = images.detach().requires_grad_(), fakes.detach().requires_grad_()
+            real, fake = (self.discriminator(2 * each - 1).float() for each in (seen, shown))
         judging: Tensor = (F.softplus(-real) + F.softplus(fake)).mean()
         fooling: Tensor = F.softplus(-fake).mean()
         if not fooling.requires_grad:
             return judging + fooling
+        (slope,) = torch.autograd.grad(real.sum(), seen, create_graph=True)
+        judging = judging + self.config.penalty * slope.square().sum() / n
         push: Tensor = (fakes * torch.autograd.grad(fooling, shown, retain_graph=True)[0]).sum()
         return judging + fooling.detach() + (push - push.detach())  # the last term is zero, with the generator's slope
 
@@ -99,6 +108,9 @@ class GAN(Mixed):
         images: Tensor = functional_call(self.generator, self._averaged(), noise)
         return images[:n]
 
+    def __repr__(self) -> str:
+        return summary(self, self.config.form)
+
     def _averaged(self) -> dict[str, Tensor]:
         weights = dict(self.generator.named_parameters())
         pieces = self.average.split([each.numel() for each in weights.values()])
@@ -106,8 +118,8 @@ class GAN(Mixed):
 
     @torch.no_grad()
     def _follow(self, images: Batch) -> None:
-        if not self.steps:
-            self.generator.last.bias.copy_(images.mean(0).flatten().logit(0.02))
+        bias = self.generator.last.bias
+        bias.copy_(bias.where(self.steps > 0, images.mean(0).flatten().logit(0.02)))
         share = (20 / (20 + self.steps)).clamp_min(0.002)  # about the last twentieth of the run, or 500 steps
         self.steps += 1
         for mean, weight in zip(self._averaged().values(), self.generator.parameters()):

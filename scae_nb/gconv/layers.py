@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Reduce', 'SpatialPool', 'OrientationPool', 'GroupConv', 'LiftingConv']
 
-# %% ../../nbs/4_gconv/02_layers.ipynb #c1c523e5
+# %% ../../nbs/4_gconv/02_layers.ipynb #f673c57c
 from typing import Literal
 
 import torch
@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from ..data.classifier import channels_last
+from ..data.classifier import channels_last, full_precision
 from ..data.jitter import Batch
 from .groups import GroupName, Maps, group_of
 
@@ -47,7 +47,7 @@ class OrientationPool(nn.Module):
     def forward(self, maps: Maps) -> Batch:
         return maps.amax(2) if self.reduce == "max" else maps.mean(2)
 
-# %% ../../nbs/4_gconv/02_layers.ipynb #bcc63ef6
+# %% ../../nbs/4_gconv/02_layers.ipynb #5750803d
 class GroupConv(nn.Module):
     "A convolution from maps to maps. With `stride` 2, the maps are halved first."
 
@@ -77,7 +77,7 @@ class GroupConv(nn.Module):
 
     def filters(self) -> Float[Tensor, "out orientation in in_orientation k k"]:
         "Each filter in each orientation."
-        with torch.autocast(self.weight.device.type, enabled=False):  # too small a product to gain
+        with full_precision(self.weight.device):  # too small a product to gain
             turned = self.weight.flatten(2) @ self.turning
         return torch.unflatten(turned, 2, (self.order, *self.weight.shape[2:])).transpose(1, 2)
 
@@ -90,7 +90,7 @@ class GroupConv(nn.Module):
         if stride == 2 and self.order > 1:
             planes, stride = _halved(planes, "mean"), 1
         filters = self.filters().permute(0, 1, 4, 5, 2, 3).flatten(4).flatten(0, 1).contiguous()  # channels last
-        bias = None if self.bias is None else self.bias.repeat_interleave(self.order)
+        bias = None if self.bias is None else self.bias[:, None].expand(-1, self.order).flatten()
         if planes.shape[2:] == filters.shape[1:3] and not self.padding:  # one place, where a plain product is quicker
             planes = F.linear(planes.permute(0, 2, 3, 1).flatten(1), filters.flatten(1), bias)[..., None, None]
         else:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GroupBatchNorm']
 
-# %% ../../nbs/4_gconv/03_norm.ipynb #20f6bb3b
+# %% ../../nbs/4_gconv/03_norm.ipynb #e3d76edf
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from numba.extending import overload
 from torch import Tensor, nn
 
 from ..data.files import Array
+from ..data.padding import checkable
 from ..data.threads import helper, kernel, launch
 from .groups import Maps
 
@@ -152,7 +153,7 @@ class _Normalise(torch.autograd.Function):
         by_maps = _written(_backward, maps, _lines(maps), *terms, *ctx.numbers, _lines(slope), by_terms)
         return by_maps, *by_terms, None, None
 
-# %% ../../nbs/4_gconv/03_norm.ipynb #51b4f556
+# %% ../../nbs/4_gconv/03_norm.ipynb #dd9542c2
 class GroupBatchNorm(nn.BatchNorm3d):
     "Batch norm that a channel's orientations share, and then a ReLU if `relu`."
 
@@ -164,7 +165,7 @@ class GroupBatchNorm(nn.BatchNorm3d):
         self._check_input_dim(maps)
         count, known = maps.numel() // self.num_features, maps.dtype in (torch.float32, torch.bfloat16)
         fits = self.weight.dtype == torch.float32 and maps.shape[1] == self.num_features and count > 1
-        if not (self.training and maps.is_cpu and known and fits):
+        if not (self.training and checkable(maps) and known and fits):
             plain: Tensor = super().forward(maps)
             return plain.relu() if self.relu else plain
         floor = 0.0 if self.relu else -np.inf

@@ -27,7 +27,7 @@ from ..scae.search import framed
 from ..scae.survey import BY_VIEWS, survey
 from ..scae.templates import Shaded
 
-# %% ../../nbs/5_models/01_build.ipynb #1634731a
+# %% ../../nbs/5_models/01_build.ipynb #5e907d54
 SPARSITY_2019 = {
     "expected_weight": 0,
     "objects_per_image_weight": 2,
@@ -46,6 +46,7 @@ _SCAES: dict[str, dict[str, Any]] = {
     | {"view_angle": 7, "view_warp": 0.13, "view_clutter": 0, "view_flip": True},
     "scae-paper": _STROKES
     | {"binding": "fixed", "n_affine": 40, "template_size": 11, "shift": 6, "n_objects": 32, "object_width": 16}
+    | {"width": 32, "n_features": 16, "contrast_weight": 0, "agreement_weight": 0}  # or the survey would add views
     | SPARSITY_2019,
     "scae-arc": _MOSAIC
     | {
@@ -59,7 +60,7 @@ _SCAES: dict[str, dict[str, Any]] = {
     },
 }
 
-# %% ../../nbs/5_models/01_build.ipynb #86fc269c
+# %% ../../nbs/5_models/01_build.ipynb #0ce57122
 Model = SCAE | Classifier | GAN
 
 
@@ -88,7 +89,7 @@ PRESETS = {name: Preset(SCAE, settings) for name, settings in _SCAES.items()} | 
     **_by_group("allcnn", AllCNN, (96, 192), (48, 96), (32, 64)),
     **_by_group("resnet44", ResNet44, (32, 64, 128), (16, 32, 64), (11, 23, 45)),
     "gan": Preset(GAN, {}),
-    "gan-p4": Preset(GAN, {"discriminator": "p4", "noise": 1.5}),
+    "gan-p4": Preset(GAN, {"discriminator": "p4", "penalty": 1}),
 }
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['random_view', 'two_views', 'contrast', 'neighbor_groups', 'membership', 'regroup', 'agreement']
 
-# %% ../../nbs/2_scae/23_agreement.ipynb #8373efe8
+# %% ../../nbs/2_scae/23_agreement.ipynb #a593e416
 import math
 
 import numpy as np
@@ -16,8 +16,9 @@ from torch import Tensor, nn
 
 from ..data.padding import size_of
 from .config import SCAEConfig
+from .poses import eye_like
 
-# %% ../../nbs/2_scae/23_agreement.ipynb #42382b7e
+# %% ../../nbs/2_scae/23_agreement.ipynb #0ee1be95
 def random_view(
     pixels: Tensor, mask: Bool[Tensor, "batch height width"], config: SCAEConfig, strength: float | Tensor = 1.0
 ) -> Tensor:
@@ -32,7 +33,7 @@ def random_view(
         size_of(mask).flip(1)[:, None],
     )
     linear = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1).view(-1, 2, 2)
-    linear = linear @ (torch.eye(2).to(linear) + amount * chance(2, 2)) * (amount * chance(1, 1)).exp()
+    linear = linear @ (eye_like(linear, 2) + amount * chance(2, 2)) * (amount * chance(1, 1)).exp()
     crop = 0.625 * amount * (1 + chance(1, 2))
     linear = linear * (1 - crop.mT)
     if config.view_flip:
@@ -42,7 +43,11 @@ def random_view(
     knots = [_bumps(along * 2 / side - 1) for along, side in zip((columns, rows), sides.unbind(2))]
     bend = (knots[1][:, None] @ chance(2, 4, 4) @ knots[0][:, None].mT).flatten(2).mT
     places = places @ linear.mT + sides / 2 * (1 + (0.75 * amount + 0.8 * crop) * chance(1, 2) + 0.6 * amount * bend)
-    grid = (2 * places / places.new_tensor([len(columns), len(rows)]) - 1).view(*mask.shape, 2).to(pixels)
+    grid = (
+        (2 * torch.stack([places[..., 0] / len(columns), places[..., 1] / len(rows)], 2) - 1)
+        .view(*mask.shape, 2)
+        .to(pixels)
+    )
 
     backdrop, classes = config.space.typical(pixels, mask)[..., None, None], config.color == "categorical"
     lifted = (pixels - backdrop) * mask[:, None]

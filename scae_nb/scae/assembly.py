@@ -51,7 +51,7 @@ def inverse(pose: Float[Tensor, "*batch 2 3"]) -> Float[Tensor, "*batch 2 3"]:
     linear = pose[..., :2].mT / (pose[..., :2].square().sum((-2, -1), keepdim=True) / 2).clamp_min(1e-12)
     return torch.cat([linear, -linear @ pose[..., 2:]], -1)
 
-# %% ../../nbs/2_scae/20_assembly.ipynb #cb25ab14
+# %% ../../nbs/2_scae/20_assembly.ipynb #9c6ba78a
 _NEAR = 12  # an object's parts must be among each other's nearest, themselves included
 _KEPT = 48  # guesses for each object; a square alone accounts for eight
 
@@ -70,7 +70,9 @@ def guess(plans: Plans, parts: PartSet, symmetry: Float[Tensor, "template 2 2"],
     apart = (centers[:, None] - centers[:, :, None]).norm(dim=3).where(there[:, None], torch.inf)
     near = apart.argsort(dim=2, stable=True)[..., :_NEAR]  # each part first, then its neighbours
     image, n = torch.arange(len(near), device=near.device)[:, None, None], near.shape[2]
-    pose = through(centers[:, :, None, None], centers[image, near][:, :, :, None], centers.new_tensor([1, -1]))
+    pose = through(
+        centers[:, :, None, None], centers[image, near][:, :, :, None], 1 - 2 * torch.arange(2, device=near.device)
+    )
     pose = pose.flatten(1, 3)
     to_anchors = inverse(through(plans.pose[:, 0, :, 2], plans.pose[:, 1, :, 2]))
     places = chain(to_anchors, plans.pose)
@@ -78,7 +80,7 @@ def guess(plans: Plans, parts: PartSet, symmetry: Float[Tensor, "template 2 2"],
     seen = signature(parts.pose, symmetry[parts.template])[image, near]
 
     # The axes are now: image, first anchor, second anchor, mirror, object, place, part.
-    logits = torch.cdist(means.view(*near.shape[:2], -1, 6), seen).view(*near.shape, 2, *places.shape[:2], n)
+    logits = torch.cdist(means.reshape(*near.shape[:2], -1, 6), seen).view(*near.shape, 2, *places.shape[:2], n)
     width = slack * apart.gather(2, near).clamp_min(1e-3)[..., None, None, None, None]
     suits = (plans.shares / plans.shares.amax(2, keepdim=True))[..., parts.template] * there
     suits = suits[:, :, image, near].movedim((0, 1), (2, 3))[:, :, None, None]

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['MARGIN', 'neighbors', 'dilate', 'Relief', 'relief_of', 'plain_owners', 'owners_of', 'Claims', 'claim']
 
-# %% ../../nbs/2_scae/09_claims.ipynb #006e7670
+# %% ../../nbs/2_scae/09_claims.ipynb #e3fc3b4f
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +17,12 @@ from numba import prange
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..data.threads import kernel, launch
+from ..data.padding import checkable
+from ..data.threads import has_kernels, kernel, launch, library
 from .config import SCAEConfig
+from .poses import eye_like
 
-# %% ../../nbs/2_scae/09_claims.ipynb #734b996c
+# %% ../../nbs/2_scae/09_claims.ipynb #2a885eae
 def neighbors(maps: Tensor) -> list[Tensor]:
     "Each pixel's left, right, upper and lower neighbour, with zeros past the edge."
     padded = F.pad(maps, (1, 1, 1, 1))
@@ -39,10 +42,12 @@ def _slope(
     "The plane that most pixels lie on, by reweighted least squares, and its mean slope along x and y."
     ys, xs = (torch.arange(side, device=mask.device, dtype=torch.float64) for side in mask.shape[1:])
     basis, values = F.pad(torch.cartesian_prod(ys, xs).flip(1), (0, 1), value=1), lifted.double().flatten(2).mT
-    plane, ridge = torch.zeros_like(values), 1e-3 * torch.eye(3).to(basis)
+    plane, ridge = torch.zeros_like(values), 1e-3 * eye_like(basis, 3)
     for width in (0.2, 0.1, 0.05, 0.03):
         weighted = basis.T * (mask.flatten(1) / (1 + (values - plane).square().sum(2) / width**2) ** 2)[:, None]
-        fit = torch.linalg.solve(weighted @ basis + ridge, weighted @ values)
+        rows = weighted @ basis + ridge  # inverted by cross products, since `solve` would wait for a GPU
+        adjugate = torch.linalg.cross(rows.roll(-1, 1), rows.roll(-2, 1))
+        fit = adjugate @ (weighted @ values) / (adjugate[:, :1] * rows[:, :1]).sum(2, keepdim=True)
         plane = basis @ fit
     return plane.mT.reshape(lifted.shape).float(), fit[:, :2].mean(2).float().to(lifted)
 
@@ -105,7 +110,7 @@ def plain_owners(
         owners = owners.masked_fill(near, capsule)
     return owners
 
-# %% ../../nbs/2_scae/09_claims.ipynb #1ebd73a0
+# %% ../../nbs/2_scae/09_claims.ipynb #f3f60178
 @kernel
 def _owners(
     keys: NDArray[Any], strength: NDArray[Any], n: int, size: int, tolerance: float, owners: NDArray[Any]
@@ -142,15 +147,22 @@ def _owners(
                 count, y_sum, x_sum = near, y_near, x_near
 
 
-def owners_of(keys: Tensor, strength: Tensor, n: int, size: int, tolerance: float) -> Int[Tensor, "batch height width"]:
-    "`plain_owners`, from the kernel on the CPU."
-    if not keys.is_cpu:
+@torch.library.custom_op(f"{library(__name__)}::owners", mutates_args=())
+def owners_of(keys: Tensor, strength: Tensor, n: int, size: int, tolerance: float) -> Tensor:
+    "`plain_owners`, from a kernel where there is one."
+    if not has_kernels(keys):
         return plain_owners(keys, strength, n, size, tolerance)
+    if keys.is_cuda:
+        found: Tensor = import_module("scae_nb.scae.gpu_claims").owners(keys, strength, n, size, tolerance, _SHIFTS)
+        return found
     owners = torch.zeros(strength.shape, dtype=torch.int64)
     launch(_owners, keys, strength, n, size, tolerance, owners)
     return owners
 
-# %% ../../nbs/2_scae/09_claims.ipynb #de4120a5
+
+owners_of.register_fake(lambda keys, strength, *_: strength.new_empty(strength.shape, dtype=torch.int64))
+
+# %% ../../nbs/2_scae/09_claims.ipynb #ed67c3ef
 MARGIN = 2.2  # half a template's side, in root-mean-square radii
 
 
@@ -170,15 +182,17 @@ def claim(relief: Relief, config: SCAEConfig) -> tuple[Int[Tensor, "batch height
     owners = owners_of(relief.keys, relief.strength, config.n_affine, config.part_size, tolerance)
     owners = torch.where((owners == 0) & (relief.strength == 0), dilate(owners), owners)
 
-    weight, solid = relief.coverage, relief.strength > 0
-    rows, x = (torch.arange(side).to(weight) + 0.5 for side in owners.shape[1:])
-    y = rows[:, None]
-    maps = [weight * each for each in (1, x, y, x * x, y * y, x * y)] + [
-        solid,
-        *(solid[:, None] * relief.pixels).unbind(1),
-    ]
-    blank = weight.new_zeros(len(owners), config.n_affine + 1)
-    sums = torch.stack([blank.scatter_add(1, owners.flatten(1), each.flatten(1).to(blank)) for each in maps], 2)
+    (batch, height, width), slots = owners.shape, config.n_affine + 1
+    pixel = (
+        owners.flatten().nonzero()[:, 0] if checkable(owners) else torch.arange(owners.numel(), device=owners.device)
+    )
+    image, place = pixel // (height * width), pixel % (height * width)
+    weight, solid = relief.coverage.flatten()[pixel], relief.strength.flatten()[pixel] > 0
+    x, y = (each.to(weight) + 0.5 for each in (place % width, place // width))
+    values = torch.stack([weight, weight * x, weight * y, weight * x * x, weight * y * y, weight * x * y, solid], 1)
+    values = torch.cat([values, solid[:, None] * relief.pixels.flatten(2)[image, :, place]], 1)
+    slot = image * slots + owners.flatten()[pixel]
+    sums = values.new_zeros(batch * slots, values.shape[1]).index_add_(0, slot, values).view(batch, slots, -1)
     mass, moments, count, color = sums[:, 1:].split([1, 5, 1, relief.lifted.shape[1]], 2)
 
     x, y, xx, yy, xy = (moments / mass.clamp_min(1e-6)).split(1, 2)

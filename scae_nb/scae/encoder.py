@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ConvTrunk', 'Reading', 'Encoder']
 
-# %% ../../nbs/2_scae/11_encoder.ipynb #5ae9654c
+# %% ../../nbs/2_scae/11_encoder.ipynb #eead9f2a
 from typing import NamedTuple
 
 import torch
@@ -13,12 +13,11 @@ import torch.nn.functional as F
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
+from ..data.classifier import full_precision
 from ..data.padding import size_of
-from .choices import with_gumbel
 from .claims import Claims, Relief, claim, relief_of
 from .config import SCAEConfig
-from .renderer import full_precision
-from .search import crop_side, crops, deal, match, views
+from .search import crop_side, crops, dealt, match, views
 from .templates import Templates
 
 # %% ../../nbs/2_scae/11_encoder.ipynb #5c19192b
@@ -51,7 +50,7 @@ class ConvTrunk(nn.Module):
         local = F.grid_sample(maps.to(grid.dtype), grid[:, None], align_corners=False)[:, :, 0].mT
         return local, (maps.sum((2, 3)) / mask.sum((2, 3)))[:, None]
 
-# %% ../../nbs/2_scae/11_encoder.ipynb #127d22d3
+# %% ../../nbs/2_scae/11_encoder.ipynb #c3a32865
 class Reading(NamedTuple):
     "All that the heads need."
 
@@ -115,10 +114,9 @@ class Encoder(nn.Module):
             views(templates.looks(), crop_side(config), config.n_angles),
         )
         known = known.where(templates.active.view(-1, 1, 1, 1, 1, 1), 10)  # a retired template matches nothing
-        scores = match(seen.double(), known.double()).float().to(seen) if noise is None else match(seen, known)
+        seen, known = (seen.double(), known.double()) if noise is None else (seen, known)
         if config.binding == "select":
-            return claims, scores
-        best = scores.amax((3, 4))
-        order = deal(claims.mass * (best if noise is None else with_gumbel(best, noise)))
-        image, capsule = (torch.arange(n, device=order.device) for n in order.shape)
-        return Claims(*(each[image[:, None], order] for each in claims)), scores[image[:, None], order, capsule, None]
+            return claims, match(seen, known).float().to(claims.mass)
+        order, scores = dealt(seen, known, claims.mass, noise)
+        image = torch.arange(len(order), device=order.device)[:, None]
+        return Claims(*(each[image, order] for each in claims)), scores.float().to(claims.mass)

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Array', 'totals']
 
-# %% ../../nbs/2_scae/07_kernel.ipynb #e16bc923
+# %% ../../nbs/2_scae/07_kernel.ipynb #663788b9
 import math
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from numba import prange
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..data.threads import inline, kernel, launch
+from ..data.threads import has_kernels, inline, kernel, launch, library
 from .renderer import CLEAR, COLOR, FIT, MOST_OPAQUE, MOST_UNLIKELY, WEIGHT, Drawing, Totals, plain_totals
 
 # %% ../../nbs/2_scae/07_kernel.ipynb #a6900ead
@@ -188,9 +189,8 @@ def _backward(
             for k, value in enumerate((d_a, d_b, d_x, d_c, d_d, d_y, d_presence, d_gain, d_sharpness)):
                 d_rest[i, m, k] = value
 
-# %% ../../nbs/2_scae/07_kernel.ipynb #3fc89900
-# This notebook's operators must not replace the package's, if both are loaded in one process.
-_LIBRARY = "scae_nb" if __name__.startswith("scae_nb") else "notebook"
+# %% ../../nbs/2_scae/07_kernel.ipynb #53682755
+_LIBRARY = library(__name__)
 
 
 def _arguments(drawing: list[Tensor], images: Tensor, sharpness: Tensor) -> tuple[Any, ...]:
@@ -211,14 +211,14 @@ def _check(drawing: Drawing, images: Tensor) -> None:
     expected = [(batch, capsules, 2, 3), *[(batch, capsules)] * 3, (batch, 2)]
     if [field.shape for field in drawing[1:]] != expected or min(h, w) < 2 or len(images) != batch:
         raise ValueError(f"These shapes do not fit together: {[list(each.shape) for each in (*drawing, images)]}.")
+    if images.is_floating_point() and images.shape[1] != channels - 1:
+        raise ValueError(f"The images do not fit sprites of {channels - 1} channels.")
+    if not images.is_cpu:  # looking at values would stall a GPU, whose kernel keeps within bounds instead
+        return
     if (drawing.size > torch.tensor(images.shape[-2:])).any():
         raise ValueError(f"Expected sizes within the canvas {list(images.shape[-2:])}, got {drawing.size.tolist()}.")
-    if (
-        images.shape[1] != channels - 1
-        if images.is_floating_point()
-        else images.min() < 0 or images.max() >= channels - 1
-    ):
-        raise ValueError(f"The images do not fit sprites of {channels - 1} channels or classes.")
+    if not images.is_floating_point() and (images.min() < 0 or images.max() >= channels - 1):
+        raise ValueError(f"The images do not fit sprites of {channels - 1} classes.")
 
 
 def _blank(drawing: list[Tensor], images: Tensor, sharpness: Tensor) -> Tensor:
@@ -234,23 +234,29 @@ def _blank_gradients(
     return sprites.new_empty(sprites.shape), sprites.new_empty(*sprites.shape[:2], 9)
 
 
-@torch.library.custom_op(f"{_LIBRARY}::totals", mutates_args=(), device_types="cpu")
+@torch.library.custom_op(f"{_LIBRARY}::totals", mutates_args=())
 def _totals(drawing: list[Tensor], images: Tensor, sharpness: Tensor) -> Tensor:
     _check(Drawing(*drawing), images)
     totals = _blank(drawing, images, sharpness)
-    launch(_forward, *_arguments(drawing, images, sharpness), totals.flatten(3))
+    if images.is_cpu:
+        launch(_forward, *_arguments(drawing, images, sharpness), totals.flatten(3))
+    else:
+        import_module("scae_nb.scae.gpu_renderer").forward(drawing, images, sharpness, totals)
     return totals
 
 
-@torch.library.custom_op(f"{_LIBRARY}::totals_backward", mutates_args=(), device_types="cpu")
+@torch.library.custom_op(f"{_LIBRARY}::totals_backward", mutates_args=())
 def _totals_backward(
     drawing: list[Tensor], images: Tensor, sharpness: Tensor, totals: Tensor, d_totals: Tensor
 ) -> tuple[Tensor, Tensor]:
     gradients = _blank_gradients(drawing, images, sharpness, totals, d_totals)
-    launch(_backward, *_arguments(drawing, images, sharpness), totals.flatten(3), d_totals.flatten(3), *gradients)
+    if images.is_cpu:
+        launch(_backward, *_arguments(drawing, images, sharpness), totals.flatten(3), d_totals.flatten(3), *gradients)
+    else:
+        import_module("scae_nb.scae.gpu_renderer").backward(drawing, images, sharpness, totals, d_totals, *gradients)
     return gradients
 
-# %% ../../nbs/2_scae/07_kernel.ipynb #3308b130
+# %% ../../nbs/2_scae/07_kernel.ipynb #53e5f6b5
 def _remember(ctx: Any, inputs: tuple[list[Tensor], Tensor, Tensor], output: Tensor) -> None:
     ctx.save_for_backward(*inputs[0], *inputs[1:], output)
 
@@ -267,7 +273,7 @@ _totals.register_autograd(_differentiate, setup_context=_remember)
 
 
 def totals(drawing: Drawing, images: Tensor, sharpness: Tensor) -> Totals:
-    "`plain_totals`, from the kernel on the CPU, unless the images themselves need a gradient."
-    fused = images.is_cpu and not images.requires_grad
+    "`plain_totals`, from a kernel, unless the images themselves need a gradient."
+    fused = has_kernels(images) and drawing.sprites.element_size() >= 4 and not images.requires_grad
     result: Tensor = _totals(list(drawing), images, sharpness) if fused else plain_totals(drawing, images, sharpness)
     return result

@@ -22,9 +22,14 @@ from .poses import chain, warp_of
 from .renderer import CLEAR, COLOR, FIT, MOST_OPAQUE, WEIGHT, Drawing, place
 from .templates import Templates
 
-# %% ../../nbs/2_scae/08_mixture.ipynb #46a5e638
-@dataclass
-class Parts:
+# %% ../../nbs/2_scae/08_mixture.ipynb #76c334da
+class _Shapes:
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name} {list(each.shape)}' for name, each in vars(self).items())})"
+
+
+@dataclass(repr=False)
+class Parts(_Shapes):
     "Every part capsule of every image: the affine ones, then the similarity ones."
 
     presence: Float[Tensor, "batch capsule"]  # 0 or 1, except in training
@@ -44,8 +49,8 @@ class Parts:
         return Parts(*(torch.cat(pair, 1) for pair in zip(vars(self).values(), vars(other).values())))
 
 
-@dataclass
-class Objects:
+@dataclass(repr=False)
+class Objects(_Shapes):
     "Every object capsule of every image."
 
     presence: Float[Tensor, "batch object"]  # a probability
@@ -54,7 +59,7 @@ class Objects:
     votes: Float[Tensor, "batch object vote 2 3"]  # the poses at which each object expects parts
     vote_probability: Float[Tensor, "batch object vote"]
 
-# %% ../../nbs/2_scae/08_mixture.ipynb #cda216d8
+# %% ../../nbs/2_scae/08_mixture.ipynb #19519266
 @dataclass
 class Scene:
     "A batch of images, explained."
@@ -73,6 +78,11 @@ class Scene:
     def foreground(self) -> Bool[Tensor, "batch capsule"]:
         "True for the parts that are present and are not background."
         return (self.parts.presence > 0.5) & ~self.parts.background
+
+    def __repr__(self) -> str:
+        n, found = len(self.size), f"{int(self.foreground.sum())} parts"
+        found += f" in {int((self.objects.presence > 0.5).sum())} objects" if self.objects else ""
+        return f"Scene({n} image{'s' * (n != 1)} on {self.canvas[0]} × {self.canvas[1]}, {found})"
 
     def move_object(self, image: int, number: int, pose: Float[Tensor, "2 3"]) -> None:
         "Give one object of one image a new pose, and take its parts along. Pass a changed copy of its old pose."

@@ -5,9 +5,7 @@
 # %% auto #0
 __all__ = ['Result', 'SCAE']
 
-# %% ../../nbs/2_scae/24_model.ipynb #72a65850
-from collections.abc import Iterator
-from contextlib import contextmanager
+# %% ../../nbs/2_scae/24_model.ipynb #98decd72
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from operator import index
@@ -15,9 +13,10 @@ from operator import index
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float, Int
-from torch import Tensor, nn
+from torch import Tensor
 
-from ..data.padding import mask_of, size_of, wipe_padding
+from ..data.classifier import Mixed, evaluating, full_precision, summary
+from ..data.padding import checkable, mask_of, size_of, wipe_padding
 from .agreement import agreement, contrast, two_views
 from .claims import relief_of
 from .config import SCAEConfig
@@ -28,11 +27,10 @@ from .objects import Explanation, Glance, ObjectCapsules
 from .polish import polish
 from .regularisers import off_center, roughness, scatter, stretch
 from .rematch import rematch
-from .renderer import full_precision
 from .sets import PartSet, unit_of
 from .templates import Shaded, Templates
 
-# %% ../../nbs/2_scae/24_model.ipynb #2147dcb7
+# %% ../../nbs/2_scae/24_model.ipynb #c3def21f
 @dataclass
 class Result:
     "One pass through an SCAE."
@@ -41,6 +39,10 @@ class Result:
     terms: dict[str, Float[Tensor, ""]]
     log_likelihood: Float[Tensor, " batch"]  # the mean over each image's real pixels
     scene: Scene
+
+    def __repr__(self) -> str:
+        terms = ", ".join(f"{name}={term.item():.3g}" for name, term in {"loss": self.loss, **self.terms}.items())
+        return f"Result({terms})"
 
 
 @torch.no_grad()
@@ -63,18 +65,8 @@ def _on_canvas(pixels: Tensor, mask: Tensor, config: SCAEConfig, random: bool) -
     moved = windows[image, :, 2 * margin - corner[:, 1], 2 * margin - corner[:, 0]]
     return (moved + backdrop) * mask[:, None], mask, corner
 
-
-@contextmanager
-def _evaluating(module: nn.Module) -> Iterator[None]:
-    before = module.training
-    module.eval()
-    try:
-        yield
-    finally:
-        module.train(before)
-
-# %% ../../nbs/2_scae/24_model.ipynb #25c57b6b
-class SCAE(nn.Module):
+# %% ../../nbs/2_scae/24_model.ipynb #29be45c6
+class SCAE(Mixed):
     "A stacked capsule autoencoder: it explains images as posed, coloured templates, and the objects that they form."
 
     progress: Tensor
@@ -102,7 +94,11 @@ class SCAE(nn.Module):
         crowd: tuple[Tensor, Tensor] | None = None,  # a larger batch and its mask, for the terms on views
     ) -> Result:
         "Parse and score images: with random, soft choices in training mode, and hard ones in eval mode."
-        config, (images, mask) = self.config, self._accept(images, mask)
+        with self.precision(images):
+            return self._score(*self._accept(images, mask), crowd)
+
+    def _score(self, images: Tensor, mask: Tensor, crowd: tuple[Tensor, Tensor] | None) -> Result:
+        config = self.config
         chance = Chance(self._annealed(config.noise), self._annealed(config.temperature)) if self.training else None
         scene, capsules, reading = self._encode(images, mask, chance)
         with full_precision(images.device):
@@ -193,10 +189,15 @@ class SCAE(nn.Module):
         "All that the object stage sees of a scene."
         return PartSet.of(scene, self.template_alpha(), self.config)
 
+    def __repr__(self) -> str:
+        config, side = self.config, self.config.template_size
+        about = f"{config.color}, {config.n_affine} parts, {config.n_part_templates} templates of {side} × {side}"
+        return summary(self, about + f", {config.n_objects} objects" * bool(config.n_objects))
+
     def _with_objects(self, scene: Scene) -> Scene:
         if self.objects is None:
             return scene
-        with _evaluating(self.objects):
+        with evaluating(self.objects):
             return replace(scene, objects=self._in_pixels(self.objects(self.part_set(scene)), scene))
 
     def _in_pixels(self, explanation: Explanation, scene: Scene) -> Objects:
@@ -226,7 +227,7 @@ class SCAE(nn.Module):
     def _accept(self, images: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         self.config.space.check_form(images)
         images, mask = wipe_padding(images, mask)
-        if images.is_cpu:
+        if checkable(images):
             self.config.space.check_values(images)
         return images.to(self.progress.dtype) if images.is_floating_point() else images, mask
 

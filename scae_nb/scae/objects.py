@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Glance', 'Explanation', 'ObjectCapsules']
 
-# %% ../../nbs/2_scae/22_objects.ipynb #024a94df
+# %% ../../nbs/2_scae/22_objects.ipynb #a9bf1d34
 from typing import NamedTuple
 
 import torch
@@ -13,15 +13,15 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from ..data.classifier import full_precision
 from .assembly import Plans, assemble, guess
 from .config import SCAEConfig
 from .mixture import Objects
-from .poses import chain, compose_pose, softplus_scale
-from .renderer import full_precision
+from .poses import chain, compose_pose, eye_like, softplus_scale
 from .sets import PartSet, SetTransformer
 from .votes import FLOOR, Layouts, Votes, sparsity, support
 
-# %% ../../nbs/2_scae/22_objects.ipynb #7d4165ba
+# %% ../../nbs/2_scae/22_objects.ipynb #1c5cd5b4
 class Glance(NamedTuple):
     "What the object stage makes of some parts before it casts any vote."
 
@@ -66,7 +66,7 @@ class ObjectCapsules(nn.Module):
                 gain, pose, _ = assemble(plans, parts, guess(plans, parts, self.layouts.symmetry, config.slack))
             logits = (logits / 4).tanh() + torch.where(gain > 0, 3 + 2 * gain, -8)
         else:
-            pose = F.pad(parts.middle[..., None], (2, 0)) + torch.eye(2, 3).to(logits)
+            pose = F.pad(parts.middle[..., None], (2, 0)) + eye_like(logits, 2, 3)
         empty = parts.presence.sum(1, keepdim=True) == 0
         return Glance(summary, self.embed(summary), logits.masked_fill(empty, -20), pose)
 
@@ -74,16 +74,18 @@ class ObjectCapsules(nn.Module):
         "Explain parts. Pass their `glance` if it is already known."
         config, layouts, glance = self.config, self.layouts, glance or self.glance(parts)
         summary, start = glance.summary, glance.pose
-        change, bend, gates = (head(summary).to(parts.pose.dtype) for head in (self.pose, self.vote, self.gate))
+        change, gates = (head(summary).to(parts.pose.dtype) for head in (self.pose, self.gate))
+        by_entry = self.vote.weight.view(-1, 7, summary.shape[1]).permute(1, 2, 0)  # so that each comes out as one run
+        bend = (self.step * summary).expand(7, -1, -1).bmm(by_entry).to(gates).view(7, *glance.logits.shape, -1)
         gates = layouts.presence + 4 * self.step * gates.view(*glance.logits.shape, -1)
         log_probability = F.logsigmoid(glance.logits)[..., None] + F.logsigmoid(gates)
         with full_precision(summary.device):
             shift, zoom, turn, shear = (self.step * change).view(len(change), -1, 6).split([2, 2, 1, 1], 2)
             change = compose_pose(shift, softplus_scale(zoom), turn[..., 0], shear=shear[..., 0])
-            deformation, spread = (self.step * bend).view(*log_probability.shape, 7).split(6, 3)
+            deformation, spread = bend.split(6)
             pose = chain(start, change[:, :, None])[:, :, 0]
-            means = chain(pose, layouts.pose + deformation.unflatten(3, (2, 3)))
-            votes = Votes(means, log_probability, F.softplus(layouts.spread + 4 * spread[..., 0] + 0.5) + 0.01)
+            means = chain(pose, deformation.movedim(0, 3).unflatten(3, (2, 3)) + layouts.pose)
+            votes = Votes(means, log_probability, F.softplus(layouts.spread + 4 * spread[0] + 0.5) + 0.01)
             each, probability = support(votes, parts, layouts), log_probability.exp()
         likelihood, presence = FLOOR + each.sum(1), probability.amax(2)
         explained = (each * (parts.presence / likelihood)[:, None]).sum(2)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['unit_of', 'PartSet', 'moments', 'SetLayer', 'Standardize', 'SetTransformer']
 
-# %% ../../nbs/2_scae/18_sets.ipynb #6ece3c33
+# %% ../../nbs/2_scae/18_sets.ipynb #9278a025
 from typing import NamedTuple
 
 import torch
@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
+from ..data.padding import checkable
 from .config import SCAEConfig
 from .mixture import Scene
 from .poses import cell_grid, reach_of
@@ -55,7 +56,7 @@ class PartSet(NamedTuple):
         "The mean centre of the parts that are present."
         return self.presence[:, None] @ self.pose[..., 2] / (self.presence.sum(1)[:, None, None] + 1e-3)
 
-# %% ../../nbs/2_scae/18_sets.ipynb #307eefc9
+# %% ../../nbs/2_scae/18_sets.ipynb #a76f20c0
 _SIDE = 6  # templates are read at this size
 
 
@@ -65,7 +66,10 @@ def _small(alpha: Float[Tensor, "template h w"]) -> Float[Tensor, "template texe
 
 def moments(parts: PartSet) -> Float[Tensor, "batch part 8"]:
     "The second and third moments of each posed template along four directions, as signed square roots."
-    angles, ink = torch.arange(4).to(parts.pose) * torch.pi / 4, F.normalize(_small(parts.alpha), 1, 1)
+    angles, ink = (
+        torch.arange(4, device=parts.pose.device).to(parts.pose) * torch.pi / 4,
+        F.normalize(_small(parts.alpha), 1, 1),
+    )
     slopes = parts.pose[..., :2].mT @ torch.stack([angles.cos(), angles.sin()])
     along = 7 * slopes.mT @ cell_grid(_SIDE, ink).T
     second = along.square() * ink[parts.template][:, :, None]
@@ -92,7 +96,7 @@ class SetLayer(nn.Module):
         tokens = tokens + self.tell(heard.transpose(1, 2).flatten(2))
         return torch.add(tokens, self.think(tokens))
 
-# %% ../../nbs/2_scae/18_sets.ipynb #1c6d0a89
+# %% ../../nbs/2_scae/18_sets.ipynb #c1693d48
 class Standardize(nn.BatchNorm1d):
     "Batch normalisation that falls back on its running statistics when a batch is too small to have its own."
 
@@ -100,6 +104,16 @@ class Standardize(nn.BatchNorm1d):
         if len(input) >= 8:
             return super().forward(input)
         return F.batch_norm(input, self.running_mean, self.running_var, self.weight, self.bias)
+
+
+def _without_absent(parts: PartSet) -> PartSet:
+    "As few slots as hold every part that attention can hear. On the CPU, that spares most of its work."
+    n = int((parts.presence >= 1e-7 * parts.presence.amax(1, keepdim=True)).sum(1).max().clamp_min(1))
+    if n == parts.presence.shape[1]:
+        return parts
+    image, slot = torch.arange(len(parts.presence))[:, None], parts.presence.topk(n).indices
+    presence, template, pose, features = (each[image, slot] for each in parts[:4])
+    return PartSet(presence, template, pose, features, parts.alpha)
 
 
 class SetTransformer(nn.Module):
@@ -122,6 +136,7 @@ class SetTransformer(nn.Module):
     def forward(self, parts: PartSet) -> Float[Tensor, "batch summary"]:
         if parts.features.shape[2] < self.n_features:
             raise ValueError(f"Expected parts with {self.n_features} features. For points, set object_features=False.")
+        parts = _without_absent(parts) if checkable(parts.presence) else parts
         facts = [3 * (parts.pose[..., 2] - parts.middle), moments(parts), 3 * reach_of(parts.pose)[..., None]]
         facts += [1 - parts.presence[..., None], parts.features[..., : self.n_features]]
         tokens = self.embed(self.read(torch.cat(facts, 2)) + self.read_template(_small(parts.alpha))[parts.template])

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FLOOR', 'symmetry_means', 'signature', 'ink_covariance', 'ellipse', 'Layouts', 'Votes', 'support', 'sparsity']
 
-# %% ../../nbs/2_scae/19_votes.ipynb #76cee665
+# %% ../../nbs/2_scae/19_votes.ipynb #602010c6
 import math
 from typing import NamedTuple
 
@@ -15,11 +15,11 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from .config import SCAEConfig
-from .poses import cell_grid, compose_pose, reach_of
+from .poses import cell_grid, compose_pose, entries_of, eye_like
 from .search import views
 from .sets import PartSet
 
-# %% ../../nbs/2_scae/19_votes.ipynb #66651f7d
+# %% ../../nbs/2_scae/19_votes.ipynb #8a411c12
 _TURNS = 120
 
 
@@ -34,9 +34,11 @@ def symmetry_means(alpha: Float[Tensor, "template h w"]) -> Float[Tensor, "templ
 
 def signature(pose: Float[Tensor, "*batch 2 3"], mean: Float[Tensor, "*batch 2 2"]) -> Float[Tensor, "*batch 6"]:
     "Six numbers that are the same for all poses that draw the same part. The last two are its centre."
-    linear, size = pose[..., :2], reach_of(pose)[..., None, None]
-    kept = linear[..., :1] * mean[..., :1, :] + linear[..., 1:] * mean[..., 1:, :]
-    return torch.cat([(kept + size * (torch.eye(2).to(mean) - mean)).flatten(-2), pose[..., 2]], -1)
+    (a, b, x, c, d, y), (p, q, r, s) = entries_of(pose), entries_of(mean)
+    size = ((a * a + b * b + c * c + d * d) / 2 + 1e-12).sqrt()
+    a, d = a - size, d - size
+    entries = a * p + b * r + size, a * q + b * s, c * p + d * r, c * q + d * s + size, x, y
+    return torch.stack(torch.broadcast_tensors(*entries)).movedim(0, -1)
 
 # %% ../../nbs/2_scae/19_votes.ipynb #9f180e73
 def ink_covariance(alpha: Float[Tensor, "template h w"]) -> Float[Tensor, "template 2 2"]:
@@ -50,7 +52,7 @@ def ellipse(pose: Float[Tensor, "*batch 2 3"], covariance: Float[Tensor, "*batch
     spread = (pose[..., :2] @ covariance @ pose[..., :2].mT).flatten(-2)
     return torch.cat([1.5 * spread / (spread[..., :1] + spread[..., 3:] + 1e-6).sqrt(), pose[..., 2]], -1)
 
-# %% ../../nbs/2_scae/19_votes.ipynb #1f6ef65e
+# %% ../../nbs/2_scae/19_votes.ipynb #1fc005e0
 class Layouts(nn.Module):
     "What each object is made of, in its own frame."
 
@@ -71,7 +73,7 @@ class Layouts(nn.Module):
     def shares(self) -> Float[Tensor, "object vote template"]:
         "How likely each place is to hold each template."
         if self.templates is None:
-            return torch.eye(len(self.symmetry)).to(self.pose).expand(*self.presence.shape, -1)
+            return eye_like(self.pose, len(self.symmetry)).expand(*self.presence.shape, -1)
         return (5 * self.templates).softmax(2)  # the gain lets these logits keep up at the networks' learning rate
 
 # %% ../../nbs/2_scae/19_votes.ipynb #f24ee430

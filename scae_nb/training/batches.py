@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Batches', 'LabelledBatches']
 
-# %% ../../nbs/7_training/03_batches.ipynb #983f6c72
+# %% ../../nbs/7_training/03_batches.ipynb #868cfb1a
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,17 @@ from fastai.data.load import DataLoader
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..data.padding import by_size, pad_images
+from ..data.padding import by_size
+from ..data.shelf import CPU, Shelf, room_on
 from . import team
 
-# %% ../../nbs/7_training/03_batches.ipynb #c3d60899
+# %% ../../nbs/7_training/03_batches.ipynb #3935d61f
 _WINDOW = 256  # images, and at least four batches
+_STEP = 8  # on a GPU, mixed sizes are padded to a multiple of this, so that few shapes need a graph
+
+
+def _in_order(n: int, size: int) -> list[list[int]]:
+    return [list(range(start, min(start + size, n))) for start in range(0, n, size)]
 
 
 class Batches(DataLoader):
@@ -38,13 +45,26 @@ class Batches(DataLoader):
         self._order: tuple[int, NDArray[Any]] | None = None
         self._window: dict[int, list[Any]] = {}
 
+    @cached_property
+    def shelf(self) -> Shelf:
+        "Where the images wait. Only training on a GPU keeps them."
+        device = self.device if self.shuffle and self.device and not self.fake_l.num_workers else CPU
+        return Shelf(self.dataset, device, room_on(device))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "shelf"}
+
+    def do_item(self, index: int | None) -> int:
+        return index or 0
+
     def do_batch(self, items: list[Any]) -> tuple[Tensor, ...]:
-        images, mask = pad_images(items)
+        images, mask = self.shelf.take(items, _STEP if self.shelf.kept.is_cuda else 1)
         return images, mask, images
 
     def grouped(self, items: list[Any], size: int) -> list[list[int]]:
         "Which of a window's items share a batch."
-        return by_size(items, size)
+        sizes = self.shelf.fetch(items)
+        return _in_order(len(items), size) if (sizes == sizes[0]).all() else by_size(sizes.tolist(), size)
 
     def create_batches(self, samps: Iterable[int]) -> Iterator[tuple[Tensor, ...]]:
         if not self.shuffle or self.fake_l.num_workers:
@@ -69,19 +89,16 @@ class Batches(DataLoader):
         indices = self._order[1][first * self.bs : min(first + length, len(self)) * self.bs]
         own = -(-min(self.bs, self.n) // team.size())  # shares are equal, so a few images may be read twice
         indices = np.resize(indices, -(-len(indices) // self.bs) * own * team.size())[team.rank() :: team.size()]
-        items = [self.do_item(index) for index in indices.tolist()]
+        items = indices.tolist()
         numbered = enumerate(self.grouped(items, own), self.drawn - step % length)
         self._window = {number: [items[index] for index in group] for number, group in numbered}
 
-# %% ../../nbs/7_training/03_batches.ipynb #899f3131
+# %% ../../nbs/7_training/03_batches.ipynb #098c66e5
 class LabelledBatches(Batches):
     "Images and their labels, from `Examples`."
-
-    def do_item(self, index: int) -> int:
-        return index
 
     def do_batch(self, items: list[Any]) -> tuple[Tensor, ...]:
         return tuple(self.dataset.take(items))
 
     def grouped(self, items: list[Any], size: int) -> list[list[int]]:
-        return [list(range(start, min(start + size, len(items)))) for start in range(0, len(items), size)]
+        return _in_order(len(items), size)

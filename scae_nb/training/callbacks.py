@@ -6,7 +6,8 @@
 __all__ = ['Anneal', 'StopOnNaN', 'Chore', 'Upkeep', 'Hold', 'Discover', 'Settle', 'Regroup', 'Crowd', 'chores', 'Measure',
            'Clock']
 
-# %% ../../nbs/7_training/04_callbacks.ipynb #c140e71c
+# %% ../../nbs/7_training/04_callbacks.ipynb #246e809b
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -17,15 +18,15 @@ from fastai.learner import ValueMetric
 from torch import Tensor
 
 from ..analysis.metrics import evaluate, metric_names
+from ..data.classifier import full_precision
 from ..data.images import Images, Selection
 from ..scae.agreement import regroup
 from ..scae.config import SCAEConfig
 from ..scae.discovery import discover
-from ..scae.renderer import full_precision
 from ..scae.upkeep import tend
 from . import team
 
-# %% ../../nbs/7_training/04_callbacks.ipynb #25779e51
+# %% ../../nbs/7_training/04_callbacks.ipynb #1692a3e7
 class Anneal(Callback):
     "Tell the model how far through the fit it is."
 
@@ -38,8 +39,13 @@ class Anneal(Callback):
 class StopOnNaN(Callback):
     "Stop before a loss that is not finite reaches the weights."
 
+    replayable = True
+
     def before_backward(self) -> None:
-        if team.most(not self.loss.isfinite())[0] and not hasattr(self.learn, "lr_finder"):
+        self.check(self.known_loss)
+
+    def check(self, loss: Tensor) -> None:
+        if team.most(not math.isfinite(loss.item()))[0] and not hasattr(self.learn, "lr_finder"):
             raise FloatingPointError(f"The loss is not finite (NaN or infinite) at step {self.train_iter}.")
 
 # %% ../../nbs/7_training/04_callbacks.ipynb #d690ce26

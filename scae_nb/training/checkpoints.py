@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RESUME_FILE', 'Progress', 'Checkpoint', 'read_checkpoint', 'Checkpoints', 'stopping_politely']
 
-# %% ../../nbs/7_training/06_checkpoints.ipynb #c02c148a
+# %% ../../nbs/7_training/06_checkpoints.ipynb #8562012e
 import json
 import signal
 import threading
@@ -25,7 +25,7 @@ from torch import Tensor
 from ..models.build import Model
 from ..models.saving import MODEL_FILE, model_bytes, read_model, write_whole
 from . import team
-from .callbacks import Chore
+from .callbacks import Chore, StopOnNaN
 
 # %% ../../nbs/7_training/06_checkpoints.ipynb #76c65cc0
 RESUME_FILE = "resume.safetensors"
@@ -58,7 +58,7 @@ def read_checkpoint(run: Path) -> Checkpoint:
     model, notes, tensors = read_model(run / RESUME_FILE)
     return Checkpoint(model, notes["plan"], Progress(**notes["progress"]), tensors)
 
-# %% ../../nbs/7_training/06_checkpoints.ipynb #16ecc6eb
+# %% ../../nbs/7_training/06_checkpoints.ipynb #f1eb8838
 class Checkpoints(Callback):
     "Keep a fit's state in `folder`, and start from `resumed` if that is given."
 
@@ -98,6 +98,8 @@ class Checkpoints(Callback):
             torch.cuda.manual_seed(seed)
 
     def before_step(self) -> None:
+        if self.pending:  # on a GPU, the loss that has been checked so far is the step before's
+            next(each for each in self.cbs if isinstance(each, StopOnNaN)).check(self.loss)
         self._write()
         if self.halting:
             raise KeyboardInterrupt

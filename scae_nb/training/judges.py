@@ -33,12 +33,13 @@ def spread(scores: Float[Tensor, "image class"]) -> float:
     shares = scores.argmax(1).bincount() / len(scores)
     return float(torch.special.entr(shares).sum().exp() / scores.shape[1])
 
-# %% ../../nbs/7_training/11_judges.ipynb #c537d30e
+# %% ../../nbs/7_training/11_judges.ipynb #be1d83f7
 _MOST = 10_000  # images on each side
 
 
 def _judge(images: Tensor, labels: Tensor, steps: int) -> Any:
     settings = {"group": "z2", "width": 12, "views": 1, "angle": 0, "bend": 0, "stretch": 0, "seed": 0}
+    settings |= {"lr": 3e-3, "gamma": 0, "erase": 0}
     learn = learner(list(zip(images, labels.tolist())), "p4cnn-best", image_size=28, **settings)
     with learn.no_bar(), learn.no_logging():
         learn.fit_one_cycle(-(-steps // len(learn.dls.train)))
@@ -69,12 +70,13 @@ def score_samples(gan: GAN, train: Images, test: Images, steps: int = 1000) -> d
             indices, train = [train.indices[index] for index in indices], train.images
         if isinstance(train, RotatedMNIST):
             judges["angle"] = _judge(real, (train.degrees[indices] // 30).long(), steps)
-    scores = {}
+    scores, samples = {}, gan.sample(len(real), seed=0).cpu()
     for name, judge in judges.items():
-        for prefix, images in ("", gan.sample(len(real), seed=0).cpu()), ("real_", real):
+        reference = None if name == "angle" else _seen_by(judge, unseen)[0]
+        for prefix, images in ("", samples), ("real_", real):
             features, guesses = _seen_by(judge, images)
-            if name != "angle":
-                scores[f"{prefix}frechet"] = frechet(features, _seen_by(judge, unseen)[0])
+            if reference is not None:
+                scores[f"{prefix}frechet"] = frechet(features, reference)
             if name == "class":
                 scores[f"{prefix}confidence"] = float(guesses.amax(1).mean())
             if name != "turn":

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LossAlone', 'own_loss', 'learner_of', 'learner']
 
-# %% ../../nbs/7_training/05_learner.ipynb #aa496878
+# %% ../../nbs/7_training/05_learner.ipynb #cf109e18
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any
@@ -16,10 +16,11 @@ from fastai.callback.core import Callback
 from fastai.data.core import DataLoaders
 from fastai.learner import Learner
 from fastai.torch_core import set_seed
+from fastcore.imports import in_notebook
 from torch import Tensor, nn
 
 from ..data.annotations import read_sprites
-from ..data.classifier import Classifier, InputConfig
+from ..data.classifier import Classifier, InputConfig, Mixed
 from ..data.examples import Fitted, class_names, typical_size
 from ..data.images import Images
 from ..data.settings import check_names
@@ -28,17 +29,18 @@ from ..gconv.gans import GAN
 from ..models.build import Model, build_for, name_classes, preset, settings_of, start_from
 from ..scae.model import SCAE, Result
 from . import team
-from .batches import Batches
+from .batches import Batches, LabelledBatches
 from .callbacks import Anneal, Crowd, Hold, Measure, StopOnNaN, chores
-from .networks import network_parts
+from .networks import UseBfloat16, gains_by_bfloat16, network_parts
 from .optimizers import optimizer_for, parameter_groups
 from .recipe import NetworkRecipe, Recipe, SCAERecipe, recipe_for, recipe_kind
+from .showing import ImageLearner, Live
 
-# %% ../../nbs/7_training/05_learner.ipynb #3b86389f
+# %% ../../nbs/7_training/05_learner.ipynb #b600d4bf
 class LossAlone(Callback):
     "Hide the rest of a `Result` from `to_fp16` and `to_bf16`."
 
-    order = 9  # just before them
+    order, replayable = 9, True  # just before them
 
     def after_pred(self) -> None:
         self.result, self.learn.pred = self.pred, self.pred.loss
@@ -47,18 +49,19 @@ class LossAlone(Callback):
         self.learn.pred = self.result
 
 
-def own_loss(result: Result | Tensor, target: Tensor) -> Tensor:
+def own_loss(result: Result | Tensor, *_: Any) -> Tensor:
     "The loss that the model computed."
     return result if isinstance(result, Tensor) else result.loss
 
-# %% ../../nbs/7_training/05_learner.ipynb #6587ae88
+# %% ../../nbs/7_training/05_learner.ipynb #3b4a9fb3
 _VALIDATION = 128  # held-out images that each epoch's metrics use
 
 
 def _scae_parts(model: SCAE, train: Images, test: Images, recipe: SCAERecipe, n_sprites: int) -> dict[str, Any]:
-    measure, size = Measure(test.sample(_VALIDATION)), recipe.batch_size
+    measure = Measure(test.sample(_VALIDATION))
     return {
-        "loaders": (Batches(train, size, shuffle=True, drop_last=len(train) > size), Batches(measure.images, size)),
+        "datasets": (train, measure.images),
+        "loss_of": own_loss,
         "loss_func": own_loss,
         "cbs": [
             Anneal(),
@@ -80,20 +83,36 @@ def learner_of(model: nn.Module, train: Images, test: Images, recipe: Recipe, n_
     else:
         assert isinstance(recipe, NetworkRecipe)
         parts = network_parts(model, train, test, recipe)
-    data = DataLoaders(*parts.pop("loaders"), device=team.device())
+    kind, size, loss_of = (
+        Batches if isinstance(model, SCAE) else LabelledBatches,
+        recipe.batch_size,
+        parts.pop("loss_of"),
+    )
+    seen, unseen = parts.pop("datasets")
+    loaders = kind(seen, size, shuffle=True, drop_last=len(train) > size), kind(unseen, size)
+    data = DataLoaders(*loaders, device=team.device())
+    mixed = isinstance(model, Mixed) and (gains_by_bfloat16(model) if recipe.bfloat16 is None else recipe.bfloat16)
     data.n_inp, data.train.seed = 2 if isinstance(model, SCAE) else 1, team.by_leader(lambda: data.train.seed)
     if team.rank():  # each process needs noise of its own
         set_seed(data.train.seed + team.rank())
-    learn = Learner(
+    learn = ImageLearner(
         data,
         model.to(data.device),
         opt_func=partial(optimizer_for, model, recipe),
         lr=recipe.lr,
         wd=recipe.weight_decay,
         splitter=parameter_groups,
-        cbs=[*[team.InStep()] * (team.size() > 1), StopOnNaN(), *parts.pop("cbs")],
+        cbs=[
+            *[team.InStep()] * (team.size() > 1),
+            StopOnNaN(),
+            *[UseBfloat16()] * mixed,
+            *[Live()] * (in_notebook() and isinstance(model, Model)),
+            *parts.pop("cbs"),
+        ],
         **parts,
     )
+    if isinstance(model, Model):
+        learn.loss_of, learn.compiled = (model, learn.loss_func, loss_of), recipe.compile
     learn.train_images, learn.test_images, learn.recipe, learn.n_sprites = train, test, recipe, n_sprites
     return learn
 

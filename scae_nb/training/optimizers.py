@@ -42,11 +42,11 @@ def parameter_groups(model: nn.Module) -> list[list[nn.Parameter]]:
     apart = list(part.parameters())
     return [[parameter for parameter in model.parameters() if all(parameter is not each for each in apart)], apart]
 
-# %% ../../nbs/7_training/08_optimizers.ipynb #61e76868
+# %% ../../nbs/7_training/08_optimizers.ipynb #35d050fd
 class Boosted(OptimWrapper):
-    "An optimiser whose last group learns `boost` times as fast as fastai says, and never decays."
+    "An optimiser whose last group learns `boost` times as fast as fastai says."
 
-    boost = 1.0
+    boost, decay = 1.0, 1.0  # what that group's rate and weight decay are multiplied by
 
     @property
     def hypers(self) -> list[dict[str, Any]]:
@@ -55,18 +55,18 @@ class Boosted(OptimWrapper):
 
     def _set_hyper(self, name: str, values: Any) -> None:
         *networks, templates = values
-        super()._set_hyper(name, [*networks, templates * {"lr": self.boost, "wd": 0}.get(name, 1)])
+        super()._set_hyper(name, [*networks, templates * {"lr": self.boost, "wd": self.decay}.get(name, 1)])
 
 
 def optimizer_for(model: nn.Module, recipe: Recipe, groups: list[list[nn.Parameter]], lr: float) -> OptimWrapper:
     "The optimiser that a recipe asks for."
     optimizer = (OptimWrapper if _set_apart(model) is None else Boosted)(groups, _plain(recipe))
     if isinstance(recipe, SCAERecipe):
-        optimizer.boost = recipe.template_boost
+        optimizer.boost, optimizer.decay = recipe.template_boost, 0
     elif isinstance(model, CapsNet):
         n_classes, _, n_capsules, _ = model.classes.transforms.shape
         optimizer.boost = min(n_classes / 10 * 1152 / n_capsules, 1)
     elif isinstance(model, GAN) and model.config.discriminator == "p4":
-        optimizer.boost = 5
+        optimizer.boost = 3
     optimizer.set_hyper("lr", lr)
     return optimizer

@@ -16,7 +16,7 @@ from ..data.settings import Between, check_fields
 from ..gconv.gans import GAN
 from ..scae.model import SCAE
 
-# %% ../../nbs/7_training/01_recipe.ipynb #0318fa34
+# %% ../../nbs/7_training/01_recipe.ipynb #11d05c97
 @dataclass(frozen=True)
 class Recipe:
     "The settings of training that every model has."
@@ -28,6 +28,8 @@ class Recipe:
     cuts: tuple[Annotated[float, Between(0, 1)], ...] = ()  # shares of a flat run at which the rate falls tenfold
     momentum: Annotated[float, Between(0, 0.999)] = 0.9
     weight_decay: Annotated[float, Between(0)] = 0.0  # never for templates
+    bfloat16: bool | None = None  # for training steps; None uses it where it is quicker
+    compile: bool = False  # on a GPU, pass steps through `torch.compile`, which first takes a minute or two
     checkpoint_seconds: Annotated[float, Between(0)] = 30.0  # between the checkpoints of `scae train`
     seed: Annotated[int, Between(0, 2**32 - 1)] | None = None  # None leaves the random state as it is
 
@@ -49,14 +51,12 @@ class SCAERecipe(Recipe):
 class NetworkRecipe(Recipe, Jitter):
     "The settings of training a classifier or a GAN, with those of `Jitter`."
 
-    bfloat16: bool | None = None  # for training steps; None uses it where the hardware has it
-
 
 def recipe_kind(kind: type[nn.Module]) -> type[Recipe]:
     "The class of recipe for a class of model."
     return SCAERecipe if issubclass(kind, SCAE) else NetworkRecipe
 
-# %% ../../nbs/7_training/01_recipe.ipynb #26bbd6ca
+# %% ../../nbs/7_training/01_recipe.ipynb #29619e44
 _DIGITS = {"batch_size": 128, "lr": 0.01, "weight_decay": 0.2}
 _PHOTOS = {"batch_size": 128, "lr": 0.05, "optimizer": "sgd", "schedule": "flat", "shift": 4, "flip": True}
 _NETWORKS: dict[str, tuple[int, dict[str, Any]]] = {  # by the start of a name: its epochs and its settings
@@ -66,13 +66,14 @@ _NETWORKS: dict[str, tuple[int, dict[str, Any]]] = {  # by the start of a name: 
     ),
     "capsnet": (30, {"batch_size": 64, "lr": 1e-3, "shift": 2}),
     "p4cnn-best": (
-        100,
-        _DIGITS | {"batch_size": 64, "lr": 3e-3, "angle": 180, "stretch": 0.06, "bend": 0.8},
+        150,
+        _DIGITS
+        | {"batch_size": 64, "lr": 1.5e-3, "angle": 180, "stretch": 0.1, "bend": 0.4, "gamma": 0.6, "erase": 0.22},
     ),
     "z2cnn": (300, _DIGITS),
     "allcnn": (350, _PHOTOS | {"cuts": (200 / 350, 250 / 350, 300 / 350), "weight_decay": 1e-3}),
     "resnet44": (300, _PHOTOS | {"cuts": (50 / 300, 100 / 300, 150 / 300)}),
-    "gan": (200, {"batch_size": 64, "lr": 2e-4, "momentum": 0.5, "schedule": "flat"}),
+    "gan": (150, {"batch_size": 64, "lr": 6e-4, "momentum": 0.5, "schedule": "flat"}),
     "p4": (100, _DIGITS),
     "": (30, {"batch_size": 64}),
 }

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['fit', 'train']
 
-# %% ../../nbs/7_training/07_runs.ipynb #af572e76
+# %% ../../nbs/7_training/07_runs.ipynb #e3b08974
 import json
 import math
 import sys
@@ -22,8 +22,8 @@ from fastai.callback.schedule import ParamScheduler
 from fastai.learner import Learner
 from filelock import FileLock, Timeout
 
-from ..analysis.gallery import PICTURES, save_pictures
-from ..analysis.metrics import templates_in_use
+from ..analysis.gallery import PICTURES
+from ..analysis.report import REPORT_FILE, write_report
 from ..data.classifier import Classifier
 from ..data.sources import is_named, planned_splits
 from ..gconv.gans import GAN
@@ -33,7 +33,7 @@ from ..scae.model import SCAE
 from . import team
 from .callbacks import Clock
 from .checkpoints import RESUME_FILE, Checkpoint, Checkpoints, read_checkpoint, stopping_politely
-from .film import Film
+from .film import Film, TemplateFilm
 from .learner import learner, learner_of
 from .recipe import default_length, recipe_kind
 
@@ -59,7 +59,7 @@ def fit(
     else:
         learn.fit_one_cycle(epochs, pct_start=_WARM_UP, moms=[recipe.momentum] * 3, cbs=list(cbs), start_epoch=epoch)
 
-# %% ../../nbs/7_training/07_runs.ipynb #025afb25
+# %% ../../nbs/7_training/07_runs.ipynb #45c40650
 def _say(text: str) -> None:
     if team.rank() == 0:
         print(text, file=sys.stderr)
@@ -73,7 +73,8 @@ def _found_in(run: Path, resume: bool) -> Checkpoint | None:
         raise ValueError(f"Expected --out to be a folder, and {run} is a file.")
     if (run / RESUME_FILE).exists():
         raise ValueError(f"{run} already holds a run. Add --resume to go on with it, or choose another --out.")
-    for name in (MODEL_FILE, "metrics.csv", "run.json", "samples.gif", *(f"{each}.png" for each in PICTURES)):
+    others = MODEL_FILE, REPORT_FILE, "metrics.csv", "run.json", Film.file, TemplateFilm.file
+    for name in (*others, *(f"{each}.png" for each in PICTURES)):
         if (run / name).exists():
             raise ValueError(f"{run} already holds {name}, but nothing to --resume from. Choose another --out.")
     return None
@@ -111,7 +112,7 @@ def _take_up(source: str, given: dict[str, Any], resumed: Checkpoint) -> tuple[L
         train, test = planned_splits(plan | {"source": source}, vars(model.config))
     return learner_of(model, train, test, recipe_kind(type(model))(**plan["recipe"]), plan["n_sprites"]), plan
 
-# %% ../../nbs/7_training/07_runs.ipynb #72a8b4ab
+# %% ../../nbs/7_training/07_runs.ipynb #d288c0b1
 def train(source: str, run: Path, resume: bool = False, **given: Any) -> Learner:
     "Train a `model`, by name or by folder, for some `epochs` or `minutes` and with any other settings. Write `run`."
     start = time.monotonic()
@@ -131,13 +132,23 @@ def train(source: str, run: Path, resume: bool = False, **given: Any) -> Learner
                 stack.enter_context(quiet())
             _carry_out(learn, run, plan, resumed, start)
         if team.rank() == 0:
-            save_pictures(learn.model, learn.test_images, run)
-            Film(run).develop()
-            if isinstance(learn.model, SCAE):
-                _say(f"Templates in use: {templates_in_use(learn.model, learn.measure.images)}")
-    pictures = sorted(path.name for path in run.iterdir() if path.suffix in (".png", ".gif"))
-    _say(f"Saved the model in {run}, with pictures: {', '.join(pictures)}.")
+            _conclude(learn, run, plan)
     return learn
+
+
+def _films(learn: Learner, run: Path) -> list[Film]:
+    kinds = [TemplateFilm] * isinstance(learn.model, SCAE) + [Film] * isinstance(learn.model, GAN)
+    return [kind(run) for kind in kinds if team.rank() == 0]
+
+
+def _conclude(learn: Learner, run: Path, plan: dict[str, Any]) -> None:
+    for film in _films(learn, run):
+        film.develop()
+    found = write_report(learn.model, learn.test_images, run, plan, learn.test_images is not learn.train_images)
+    if isinstance(learn.model, SCAE):
+        _say(f"Templates in use: {found.in_use}")
+    pictures = sorted(path.name for path in run.iterdir() if path.suffix in (".png", ".gif"))
+    _say(f"Saved the model in {run}, with pictures: {', '.join(pictures)}.\nOpen {run / REPORT_FILE} to see them all.")
 
 
 def _claim(run: Path, resume: bool, stack: ExitStack) -> None:
@@ -164,7 +175,7 @@ def _summary(learn: Learner) -> str:
     processes = f" in {team.size()} processes" * (team.size() > 1)
     return f"Training on {images} ({held_out}), on {learn.dls.device}{processes}: {sizes}."
 
-# %% ../../nbs/7_training/07_runs.ipynb #6c2e7d5b
+# %% ../../nbs/7_training/07_runs.ipynb #a96d1dfb
 def _compile_kernels(learn: Learner) -> None:
     "So that it is done before the schedule's clock starts."
     model, batch = deepcopy(learn.model), learn.dls.train.one_batch()
@@ -181,7 +192,7 @@ def _carry_out(learn: Learner, run: Path, plan: dict[str, Any], resumed: Checkpo
         _compile_kernels(learn)
         plan.setdefault("seconds", *team.most(max(60 * minutes - (time.monotonic() - start), 30 * minutes)))
     checkpoints = Checkpoints(run, plan, learn.recipe.checkpoint_seconds, resumed)
-    cbs = (*[Film(run)] * (isinstance(learn.model, GAN) and team.rank() == 0), checkpoints)
+    cbs = (*_films(learn, run), checkpoints)
     try:
         with stopping_politely(checkpoints):
             fit(learn, plan["given"].get("epochs"), plan.get("seconds", 0), cbs, resumed)

@@ -1,0 +1,136 @@
+"""Whole training steps through `learner`, beside the yardsticks, and what a run spends outside them. See speed.py."""
+
+import os
+import statistics
+import time
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from io import StringIO
+from pathlib import Path
+from unittest.mock import patch
+
+import torch
+from common import DEVICE, median_ms, one_step, peak_mb, step_ms
+
+import scae_nb as sn
+from scae_nb.capsnet.routing import ClassCapsules, squash
+from scae_nb.data.sources import splits
+from scae_nb.training.replay import QuickLearner
+from scae_nb.training.runs import train
+
+
+def digits(steps: int, batch: int = 128, labelled: bool = False):
+    """Enough MNIST digits for this many steps, with those that `learner` holds out."""
+    n = steps * batch + min(steps * batch // 9 + 1, 1000)
+    images = splits("mnist", {})[0]
+    pixels = images.take(range(n))
+    return [(image, int(images.label(i))) for i, image in enumerate(pixels)] if labelled else torch.stack(pixels)
+
+
+def beside(learn, name: str, options) -> dict:
+    others = {
+        key: each["training_step"](name, DEVICE) for key, each in options.yardsticks.items() if name in each["MODELS"]
+    }
+    ours, theirs = [], []
+    for _ in range(3):
+        ours.append(step_ms(learn))
+        theirs.append(median_ms(others, DEVICE, 30 if DEVICE == "cuda" else 2))
+    figures = {"ms": statistics.median(ours), "MB": peak_mb(one_step(learn))}
+    for key, step in others.items():
+        ms = statistics.median(each[key] for each in theirs)
+        figures |= {f"{key} ms": ms, f"{key} ratio": ms / figures["ms"], f"{key} MB": peak_mb(step)}
+    return figures
+
+
+def steps(options):
+    n = 100 if DEVICE == "cuda" else 10
+    for more in [{}, {"compile": True}][: 1 + options.compile]:
+        note = ", compiled" * bool(more)
+        learn = sn.learner(digits(n), "scae-paper", **more)
+        with learn.no_bar(), learn.no_logging():
+            learn.fit(200 // n)
+        yield f"scae-paper, MNIST, after 200 steps{note}", beside(learn, "scae", options)
+        if not more:
+            noise = sn.learner(torch.rand(len(digits(n)), 1, 28, 28), learn.model)
+            yield "scae-paper, noise: all 40 parts present", beside(noise, "scae", options)
+        for name, batch in ("capsnet", 64), ("p4cnn", 128):
+            for bfloat16 in (None, False)[: 2 - bool(more)]:
+                learn = sn.learner(digits(2 * n, batch, True), name, batch_size=batch, bfloat16=bfloat16, **more)
+                yield (
+                    f"{name}, {'bfloat16' if hasattr(learn, 'use_bfloat16') else 'float32'}{note}",
+                    beside(learn, name, options),
+                )
+
+
+def likelihood(options):
+    """Do the kernels and the CPU's short cuts change what 200 steps learn?"""
+    images, test = digits(200), torch.stack(sn.read_images("mnist").take(range(1000))).to(DEVICE)
+    for what, slow in ("scae-paper", ()), ("with the plain renderer and no short cuts", ("search", "sets", "claims")):
+        with ExitStack() as patches:
+            for module in slow:
+                patches.enter_context(patch(f"scae_nb.scae.{module}.checkable", lambda _: False))
+                patches.enter_context(patch("scae_nb.scae.kernel.has_kernels", lambda _: False))
+            learn = sn.learner(images, "scae-paper", seed=0)
+            with learn.no_bar(), learn.no_logging():
+                learn.fit(1)
+        with torch.no_grad():
+            yield (
+                what,
+                {"steps": learn.train_iter, "log-likelihood": float(learn.model.eval()(test).log_likelihood.mean())},
+            )
+
+
+def overhead(options):
+    """The share of a fit that is not forward, backward or optimiser: loading, callbacks, metrics and checkpoints."""
+    photos, spent, depth = Path(os.environ.get("SCAE_DATA", "data"), "cifar10-jpeg"), {}, []
+
+    def timed(name):
+        def method(learn, *arguments):
+            start, inside = time.perf_counter(), "_do_one_batch" in depth
+            depth.append(name)
+            try:
+                return real(learn, *arguments)
+            finally:
+                depth.pop()
+                if name == "_do_fit" or (learn.training and (inside or name != "_call_one")):
+                    spent[name] = spent.get(name, 0) + time.perf_counter() - start
+
+        real = getattr(QuickLearner, name)
+        return patch.object(QuickLearner, name, method)
+
+    for source in ("mnist", photos):
+        for name in ("scae", "capsnet-lite", "p4cnn"):
+            spent.clear()
+            with (
+                timed("_do_fit"),
+                timed("_do_one_batch"),
+                timed("_call_one"),
+                redirect_stdout(StringIO()),
+                redirect_stderr(StringIO()),
+            ):
+                learn = train(str(source), options.scratch / f"{name}-{Path(source).name}", model=name, minutes=0.5)
+            share = 1 - (spent["_do_one_batch"] - spent["_call_one"]) / spent["_do_fit"]
+            yield (
+                f"{name}, {Path(source).name}",
+                {"seconds": spent["_do_fit"], "steps": learn.train_iter, "share": share},
+            )
+
+
+def routing(options):
+    layer, capsules = (
+        ClassCapsules(1152, 100).to(DEVICE),
+        squash(torch.randn(64, 1152, 8, device=DEVICE)).requires_grad_(),
+    )
+
+    def textbook() -> None:
+        votes = torch.einsum("bnd,jdne->bjne", capsules, layer.transforms)
+        logits = torch.zeros_like(votes[..., :1])
+        for _ in range(2):
+            classes = squash((logits.softmax(1) * votes.detach()).sum(2, keepdim=True))
+            logits = logits + (classes * votes.detach()).sum(3, keepdim=True)
+        squash((logits.softmax(1) * votes).sum(2)).sum().backward()
+
+    ours, theirs = peak_mb(lambda: layer(capsules).sum().backward()), peak_mb(textbook)
+    yield (
+        "64 images, 1,152 capsules to 100 classes",
+        {"MB": ours, "holding the votes, MB": theirs, "share": ours / theirs},
+    )
