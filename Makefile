@@ -1,9 +1,10 @@
 PYTHON ?= python3
 RUN ?= runs/demo-$(shell date +%Y%m%d-%H%M%S)
+MINUTES ?= 1.5
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: install demo test export lab docs dist
+.PHONY: install demo test export lab docs check-site dist
 
 install: .venv/installed
 
@@ -13,7 +14,7 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(BIN)/scae train shapes --minutes 1.5 --out $(RUN)
+	$(BIN)/scae train shapes --minutes $(MINUTES) --out $(RUN)
 
 test: install
 	$(BIN)/python .ci/check_export.py
@@ -34,6 +35,9 @@ docs: install
 	@command -v quarto >/dev/null || { echo "The site needs Quarto: see https://quarto.org/docs/get-started/" >&2; exit 1; }
 	$(BIN)/nbdev-docs
 	$(BIN)/nbdev-readme
+
+check-site: docs
+	$(BIN)/pytest tests/site_checks.py
 
 dist: install
 	rm -rf dist

@@ -3,7 +3,8 @@ project:
 
 format:
   html:
-    theme: cosmo
+    theme: [cosmo, site.scss]
+    html-math-method: mathml
     toc: true
     keep-md: true
   commonmark: default
@@ -12,10 +13,17 @@ website:
   search: true
   sidebar:
     style: floating
+    collapse-level: 1
     contents:
       - index.ipynb
+      - section: Tutorials
+        contents: [guides/01_first_run.ipynb, guides/02_own_images.ipynb, guides/03_arc.ipynb]
       - section: Guides
-        contents: guides/*.ipynb
+        contents: [guides/04_objects.ipynb, guides/05_classifiers.ipynb, guides/06_looking.ipynb, guides/07_runs.ipynb]
+      - section: Reference
+        contents: [guides/08_commands.ipynb, guides/09_settings.ipynb, guides/10_formats.ipynb]
+      - section: Results
+        contents: [guides/11_ideas.ipynb, guides/12_results.ipynb]
       - section: Data
         contents: 1_data/*.ipynb
       - section: The SCAE

@@ -75,8 +75,21 @@ def files(options):
         whole = run(
             *SCAE, "predict", options.scratch / "run", digits, *(f"--{key}={value}" for key, value in more.items())
         )
-        rate = 10_000 / whole["seconds"]
-        yield what, {"files a second": rate, "ready tensors a second": ready, "share": rate / ready, "MB": whole["MB"]}
+        rate, starting = (
+            10_000 / whole["seconds"],
+            run(*SCAE, "predict", options.scratch / "run", next(digits.glob("*/*"))),
+        )
+        going = 10_000 / (whole["seconds"] - starting["seconds"]) / ready
+        yield (
+            what,
+            {
+                "files a second": rate,
+                "ready tensors a second": ready,
+                "share": rate / ready,
+                "share after start-up": going,
+                "MB": whole["MB"],
+            },
+        )
 
 
 def commands(options):

@@ -14,6 +14,7 @@ from common import DEVICE, median_ms, one_step, peak_mb, step_ms
 import scae_nb as sn
 from scae_nb.capsnet.routing import ClassCapsules, squash
 from scae_nb.data.sources import splits
+from scae_nb.training.callbacks import Upkeep
 from scae_nb.training.replay import QuickLearner
 from scae_nb.training.runs import train
 
@@ -48,9 +49,13 @@ def steps(options):
         learn = sn.learner(digits(n), "scae-paper", **more)
         with learn.no_bar(), learn.no_logging():
             learn.fit(200 // n)
+        learn.remove_cb(Upkeep)  # it comes 11 times in a run of any length, and `overhead` counts it
         yield f"scae-paper, MNIST, after 200 steps{note}", beside(learn, "scae", options)
-        if not more:
-            noise = sn.learner(torch.rand(len(digits(n)), 1, 28, 28), learn.model)
+        if more:
+            adam = sn.learner(digits(n), learn.model, optimizer="adam", upkeep=False, **more)
+            yield f"scae-paper, with Adam for RMSprop{note}", beside(adam, "scae", options)
+        else:
+            noise = sn.learner(torch.rand(len(digits(n)), 1, 28, 28), learn.model, upkeep=False)
             yield "scae-paper, noise: all 40 parts present", beside(noise, "scae", options)
         for name, batch in ("capsnet", 64), ("p4cnn", 128):
             for bfloat16 in (None, False)[: 2 - bool(more)]:

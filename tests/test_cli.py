@@ -1,6 +1,9 @@
 """The command line."""
 
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -131,3 +134,18 @@ def test_presets(scae, photos, tmp_path, model, source):
     (tmp_path / "grid.json").write_text("[[0, 0, 0], [0, 4, 0]]")
     assert scae(f"train {source} --model {model} --out run --epochs 1")[0] == 0
     assert sn.load("run").name == model and not sn.load("run").config.whole_parts
+
+
+def test_many_files_are_shared_among_processes_in_order(scae, tmp_path):
+    (tmp_path / "many").mkdir()
+    for index in range(600):
+        Image.new("L", (28, 28), index % 256).save(tmp_path / f"many/{index:03}.png")
+    sn.save(sn.build("z2cnn"), "run")
+    alone = [json.loads(line) for line in scae("predict run many")[1].splitlines()]
+    (tmp_path / "many/599.png").write_bytes(b"not an image")
+    command, two = [sys.executable, "-m", "scae_nb", "predict", "run", "many"], {"OMP_NUM_THREADS": "2"}
+    done = subprocess.run(command, env=os.environ | two, capture_output=True, text=True)
+    shared = [json.loads(line) for line in done.stdout.splitlines()]
+    assert done.returncode == 2 and done.stderr.startswith("scae: Cannot read many/599.png") and len(shared) == 512
+    for ours, theirs in zip(shared, alone):
+        assert ours["file"] == theirs["file"] and ours["scores"] == pytest.approx(theirs["scores"], abs=1e-5)

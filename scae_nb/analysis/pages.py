@@ -12,7 +12,7 @@ from jinja2 import Environment, StrictUndefined
 
 from .pictures import data_uri
 
-# %% ../../nbs/6_analysis/11_pages.ipynb #60e8d7ff
+# %% ../../nbs/6_analysis/11_pages.ipynb #e65751c2
 _STYLE = """
 {% macro style() %}<style>
 .scae { line-height: 1.4; overflow-wrap: anywhere; }
@@ -21,23 +21,26 @@ _STYLE = """
 .scae figure > div { display: flex; gap: 2px; }
 .scae figcaption { font-size: 0.85em; }
 .scae .tiles img { width: var(--side); height: var(--side); max-width: none; object-fit: contain; }
-.scae .tiles img { image-rendering: pixelated; }
+.scae .small { image-rendering: pixelated; }
+.scae .score { white-space: nowrap; }
 .scae .whole { max-width: 100%; height: auto; display: block; margin: 8px 0; }
 .scae table { border-collapse: collapse; margin: 8px 0; font-variant-numeric: tabular-nums; }
 .scae td, .scae th { padding: 2px 16px 2px 0; text-align: left; font-weight: normal; border: 0; }
-.scae meter { width: min(160px, 35vw); }
+.scae meter { width: min(160px, 25vw); }
 </style>{% endmacro %}
 """
 _MACROS = """
 {% macro tiles(all, side="76px") %}<div class="tiles" style="--side: {{ side }}">{% for tile in all %}
-<figure><div>{% for each in tile.pictures %}<img src="{{ each | uri }}" alt="{{ tile.caption }}">{% endfor %}</div>
+<figure><div>{% for each in tile.pictures %}
+<img src="{{ each | uri }}" alt="{{ tile.caption }}" class="{{ 'small' if each.size | max <= 128 }}">{% endfor %}</div>
 <figcaption>{{ tile.caption }}</figcaption></figure>{% else %}None.{% endfor %}</div>{% endmacro %}
 
 {% macro table(values) %}<table>{% for name, value in values.items() %}
 <tr><th>{{ name }}</th><td>{{ "%.4g" % value if value is float else value }}</td></tr>{% endfor %}</table>{% endmacro %}
 
 {% macro bars(scores) %}<table>{% for name, score in scores.items() %}
-<tr><th>{{ name }}</th><td><meter value="{{ score }}"></meter></td><td>{{ "%.3f" % score }}</td></tr>
+<tr><th>{{ name }}</th><td><meter value="{{ score }}"></meter></td>
+<td class="score">{{ "%.3f" % score }}</td></tr>
 {% endfor %}</table>{% endmacro %}
 
 {% macro wholes(pictures) %}{% for name, each in pictures.items() %}
@@ -47,7 +50,7 @@ _MACROS = """
 {% for title, all in review.galleries.items() %}<h3>{{ title }}</h3>{{ tiles(all) }}{% endfor %}{% endmacro %}
 """
 
-# %% ../../nbs/6_analysis/11_pages.ipynb #84ac57f1
+# %% ../../nbs/6_analysis/11_pages.ipynb #b5f59ab0
 _REPORT = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
@@ -68,7 +71,7 @@ h2 { border-top: 1px solid #ddd; padding-top: 20px; } nav a { margin-right: 12px
 {% endfor %}</body></html>
 """
 _BODIES = {
-    "view": "<p>{{ view.note }}</p>{{ tiles(view.tiles, 'min(200px, 38vw)') }}{{ bars(view.scores) }}",
+    "view": "<p>{{ view.note }}</p>{{ tiles(view.tiles, 'min(200px, 33vw)') }}{{ bars(view.scores) }}",
     "wholes": "{{ wholes(pictures) }}",
     "review": "{{ findings(review) }}",
     "text": "<p>{{ text }}</p>",

@@ -5,30 +5,43 @@
 # %% auto #0
 __all__ = ['records']
 
-# %% ../../nbs/6_analysis/03_records.ipynb #82536cf0
+# %% ../../nbs/6_analysis/03_records.ipynb #1ac1dd79
 from collections.abc import Iterator
 from typing import Any
 
 import torch
+from jaxtyping import Bool
 from torch import Tensor
 
 from ..data.images import Images
-from ..scae.mixture import Objects
+from ..scae.mixture import Scene
 from ..scae.model import SCAE
 
-# %% ../../nbs/6_analysis/03_records.ipynb #db509071
-def _objects(objects: Objects | None, row: int, factor: Tensor) -> list[dict[str, Any]]:
-    if objects is None:
-        return []
-    return [
-        {
-            "capsule": number,
-            "presence": round(float(objects.presence[row, number]), 4),
-            "pose": (objects.pose[row, number] * factor[:, None]).double().round(decimals=4).tolist(),
-            "parts": (objects.owner[row] == number).nonzero()[:, 0].tolist(),
-        }
-        for number in (objects.presence[row] > 0.5).nonzero()[:, 0].tolist()
-    ]
+# %% ../../nbs/6_analysis/03_records.ipynb #66404609
+def _rounded(values: Tensor) -> Tensor:
+    return values.double().round(decimals=4)
+
+
+def _listed(present: Bool[Tensor, "batch capsule"], columns: dict[str, Tensor]) -> list[list[dict[str, Any]]]:
+    "For each image, its present capsules' numbers and values."
+    found: list[list[dict[str, Any]]] = [[] for _ in range(len(present))]
+    for (row, capsule), *values in zip(
+        present.nonzero().tolist(), *(each[present].tolist() for each in columns.values())
+    ):
+        found[row].append({"capsule": capsule, **dict(zip(columns, values))})
+    return found
+
+
+def _objects(scene: Scene, factors: Tensor) -> list[list[dict[str, Any]]]:
+    if (objects := scene.objects) is None:
+        return [[] for _ in range(len(factors))]
+    found = _listed(
+        objects.presence > 0.5, {"presence": _rounded(objects.presence), "pose": _rounded(objects.pose * factors)}
+    )
+    for own, owners in zip(found, objects.owner.tolist()):
+        for each in own:
+            each["parts"] = [part for part, owner in enumerate(owners) if owner == each["capsule"]]
+    return found
 
 
 def records(model: SCAE, images: Images, refine: int | None = None) -> Iterator[dict[str, Any]]:
@@ -36,23 +49,16 @@ def records(model: SCAE, images: Images, refine: int | None = None) -> Iterator[
     device, ready, turn = model.templates.logits.device, dict[int, dict[str, Any]](), 0
     for indices, batch, mask in images.batches():
         scene = model.parse(batch.to(device), mask.to(device), refine)
-        parts, factors = scene.parts, torch.tensor([images.factor(index) for index in indices], device=device)
+        parts, factors = scene.parts, torch.tensor(list(map(images.factor, indices)), device=device)[:, None, :, None]
         columns = {
             "template": parts.template,
             "background": parts.background,
-            "pose": (parts.pose * factors[:, None, :, None]).double().round(decimals=4),
-            "color": parts.color.double().round(decimals=4) if batch.is_floating_point() else parts.color.argmax(2),
-            "depth": parts.depth.double().round(decimals=4),
+            "pose": _rounded(parts.pose * factors),
+            "color": _rounded(parts.color) if batch.is_floating_point() else parts.color.argmax(2),
+            "depth": _rounded(parts.depth),
         }
-        for row, index in enumerate(indices):
-            (present,) = parts.presence[row].nonzero(as_tuple=True)
-            values = zip(present.tolist(), *(column[row, present].tolist() for column in columns.values()))
-            found = [dict(zip(["capsule", *columns], each)) for each in values]
-            ready[index] = {
-                **images.origin(index),
-                "parts": found,
-                "objects": _objects(scene.objects, row, factors[row]),
-            }
+        for index, found, objects in zip(indices, _listed(parts.presence > 0, columns), _objects(scene, factors)):
+            ready[index] = {**images.origin(index), "parts": found, "objects": objects}
         while turn in ready:  # batches come sorted by size
             yield ready.pop(turn)
             turn += 1

@@ -48,7 +48,7 @@ def name_of(images: Images, index: int) -> str:
     file, *place = images.origin(index).values()
     return " ".join([Path(str(file)).name, *map(str, place)])
 
-# %% ../../nbs/6_analysis/10_review.ipynb #6491537e
+# %% ../../nbs/6_analysis/10_review.ipynb #83a7abd4
 _SHOWN = 6
 
 
@@ -58,7 +58,8 @@ def _parses(model: SCAE, images: Images) -> Review:
 
     def tiles(indices: list[int]) -> list[Tile]:
         originals = [images[index] for index in indices]
-        redrawn = model.render(model.parse(*(each.to(model.progress.device) for each in pad_images(originals))))
+        batch, mask = (each.to(model.progress.device) for each in pad_images(originals))
+        redrawn = model.render(model.parse(batch, mask))
         pairs = ((old, new[..., : old.shape[-2], : old.shape[-1]]) for old, new in zip(originals, redrawn))
         return [Tile(name_of(images, i), [as_picture(rgb(x, space)) for x in pair]) for i, pair in zip(indices, pairs)]
 

@@ -17,7 +17,7 @@ from .fourier import fourier_conv
 from .routing import squash
 from ..data.padding import checkable
 
-# %% ../../nbs/3_capsnet/03_layers.ipynb #83ec3ae4
+# %% ../../nbs/3_capsnet/03_layers.ipynb #762a6654
 class PrimaryCapsules(nn.Module):
     "A convolution whose outputs at each position are `types` capsules of `dim` numbers."
 
@@ -35,6 +35,10 @@ class PrimaryCapsules(nn.Module):
         positions = len(maps) * self.count(*maps.shape[2:]) // self.types
         if checkable(maps) and len(self.weight) > 3 * self.stride and positions > 256:
             outputs = fourier_conv(maps, self.weight, self.stride)
+        elif maps.is_cpu and positions <= 256:  # reordering the weight would take longer than the product
+            k = len(self.weight)
+            patches = maps.unfold(2, k, self.stride).unfold(3, k, self.stride).permute(0, 2, 3, 4, 5, 1).flatten(3)
+            outputs = (patches @ self.weight.flatten(0, 2)).permute(0, 3, 1, 2)
         else:
             outputs = F.conv2d(maps, self.weight.permute(3, 2, 0, 1), stride=self.stride)
         assert self.bias is not None

@@ -20,12 +20,12 @@ from ..data.classifier import Classifier, ClassifierConfig, channels_last
 from ..data.jitter import Batch
 from ..data.settings import Between
 
-# %% ../../nbs/3_capsnet/04_models.ipynb #4cf8d3ee
+# %% ../../nbs/3_capsnet/04_models.ipynb #20e9cbd6
 @dataclass(frozen=True)
 class CapsNetConfig(ClassifierConfig):
     "The settings of both capsule networks."
 
-    routing_rounds: Annotated[int, Between(1, 100)] = 3
+    routing_rounds: Annotated[int, Between(1, 100)] = 3  # of routing by agreement
     reconstruction_weight: Annotated[float, Between(0)] = 0.0005  # on the summed squared error
 
 

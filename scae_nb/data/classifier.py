@@ -21,7 +21,7 @@ from .jitter import Batch
 from .padding import plain
 from .settings import Between, check_fields
 
-# %% ../../nbs/1_data/16_classifier.ipynb #4eadc7c4
+# %% ../../nbs/1_data/16_classifier.ipynb #7ef6c148
 _Side = Annotated[int, Between(1, MAX_SIDE)]
 
 
@@ -29,7 +29,7 @@ _Side = Annotated[int, Between(1, MAX_SIDE)]
 class InputConfig:
     "The images that a model takes or makes."
 
-    channels: Annotated[int, Between(1, 4096)] = 1
+    channels: Annotated[int, Between(1, 4096)] = 1  # 1 for mono, 3 for RGB
     image_size: tuple[_Side, _Side] = (28, 28)  # height and width; one number stands for a square
 
     def __post_init__(self) -> None:
@@ -47,7 +47,7 @@ class InputConfig:
 class ClassifierConfig(InputConfig):
     "The settings that every classifier has."
 
-    n_classes: Annotated[int, Between(1, 10_000)] = 10
+    n_classes: Annotated[int, Between(1, 10_000)] = 10  # of a classifier
 
 # %% ../../nbs/1_data/16_classifier.ipynb #d73471da
 def channels_last(images: Batch) -> Batch:

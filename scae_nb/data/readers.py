@@ -92,7 +92,7 @@ class Reader(Images):
             image = F.interpolate(image[None], smaller, mode="bilinear", antialias=True)[0].clamp(0, 1)
         return image.contiguous().numpy(), size
 
-# %% ../../nbs/1_data/09_readers.ipynb #b7c94e95
+# %% ../../nbs/1_data/09_readers.ipynb #241f1dfc
 def _palette_of(paths: Sequence[str | Path]) -> Palette:
     colors: set[int] = set()
     for path in paths:
@@ -118,6 +118,7 @@ class ImageFiles(Reader):
 
     def __init__(self, paths: Sequence[str | Path], wanted: Wanted) -> None:
         self.paths, self._spool = paths, Spool[tuple[Array, Sequence[int]]](len(paths))
+        self._factors = np.zeros((len(paths), 2))  # of the files that have been read
         self._places = {folder: Path(os.path.abspath(folder)).parts for folder in set(map(os.path.dirname, paths))}
         shared = len(os.path.commonprefix(list(self._places.values())))
         self._places = {folder: parts[shared:] for folder, parts in self._places.items()}
@@ -142,7 +143,13 @@ class ImageFiles(Reader):
         return decode_image(self.paths[index], None if classes else self.max_side, classes)
 
     def _load(self, index: int) -> tuple[Array, Sequence[int]]:
-        return self._spool.get(index, super()._load)
+        image, size = self._spool.get(index, super()._load)
+        self._factors[index] = size[1] / image.shape[-1], size[0] / image.shape[-2]
+        return image, size
+
+    def factor(self, index: int) -> tuple[float, float]:
+        across, down = self._factors[index].tolist()
+        return (across, down) if across else super().factor(index)
 
     def origin(self, index: int) -> dict[str, str | int]:
         return {"file": str(self.paths[index])}

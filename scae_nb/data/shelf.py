@@ -31,7 +31,7 @@ def room_on(device: torch.device, otherwise: int = 0) -> int:
     "The bytes that a shelf may take: a quarter of a GPU's free memory."
     return torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else otherwise
 
-# %% ../../nbs/1_data/18_shelf.ipynb #9d762fee
+# %% ../../nbs/1_data/18_shelf.ipynb #7dcb5757
 class Shelf:
     "Keeps images on a `device`, in up to `room` bytes, and perhaps in a narrower `dtype`."
 
@@ -59,7 +59,7 @@ class Shelf:
                 self.kept.index_copy_(0, sent(fits, batch.device), batch)
                 self.known[fits] = True
             self.loose |= read
-        return self.sizes[places]
+        return np.take(self.sizes, places, 0)
 
     def take(self, indices: Sequence[int], step: int = 1) -> tuple[Tensor, Bool[Tensor, "batch height width"]]:
         "A padded batch and its mask. If the sizes differ, the canvas's sides are multiples of `step`."

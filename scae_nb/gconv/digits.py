@@ -20,7 +20,7 @@ from .groups import GroupName, Maps, group_of
 from .layers import GroupConv, LiftingConv, OrientationPool, SpatialPool
 from .norm import GroupBatchNorm
 
-# %% ../../nbs/4_gconv/04_digits.ipynb #294b34b8
+# %% ../../nbs/4_gconv/04_digits.ipynb #0f40ca51
 Width = Annotated[int, Between(1, 1024)]
 
 
@@ -28,7 +28,7 @@ Width = Annotated[int, Between(1, 1024)]
 class GroupConfig(ClassifierConfig):
     "The settings that every group network has."
 
-    group: GroupName = "p4"
+    group: GroupName = "p4"  # "z2", "p4" or "p4m"
 
 
 class GroupNet(Classifier):
@@ -51,13 +51,13 @@ class GroupNet(Classifier):
         maps: Tensor = self.layers[0](images)
         return maps
 
-# %% ../../nbs/4_gconv/04_digits.ipynb #522bc58f
+# %% ../../nbs/4_gconv/04_digits.ipynb #2396f80d
 @dataclass(frozen=True)
 class DigitConfig(GroupConfig):
     "The settings of the seven-layer networks."
 
     width: Width = 10  # channels in each layer
-    dropout: Annotated[float, Between(0, 0.95)] = 0.0
+    dropout: Annotated[float, Between(0, 0.95)] = 0.0  # the share of values dropped after each layer
     pooling: Literal["end", "every", "never"] = "end"  # where the maximum over orientations is taken
 
 

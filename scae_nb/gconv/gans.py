@@ -23,7 +23,7 @@ from ..data.settings import Between
 from .digits import DigitConfig, DigitNet
 from .norm import GroupBatchNorm
 
-# %% ../../nbs/4_gconv/06_gans.ipynb #c9a45430
+# %% ../../nbs/4_gconv/06_gans.ipynb #d4552b99
 _NOISE, _CROWD = 128, 512  # numbers that an image is made from; the fewest images to standardise a sample over
 
 
@@ -31,7 +31,7 @@ _NOISE, _CROWD = 128, 512  # numbers that an image is made from; the fewest imag
 class GANConfig(InputConfig):
     "The settings of a GAN."
 
-    discriminator: Literal["linear", "p4"] = "linear"
+    discriminator: Literal["linear", "p4"] = "linear"  # "linear" or "p4"
     penalty: Annotated[float, Between(0)] = 2.0  # on the discriminator's squared slope at real images
 
 

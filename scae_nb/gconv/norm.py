@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['GroupBatchNorm']
 
-# %% ../../nbs/4_gconv/03_norm.ipynb #e3d76edf
+# %% ../../nbs/4_gconv/03_norm.ipynb #b903846a
 from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numba import prange, types
 from numba.extending import overload
 from torch import Tensor, nn
@@ -153,7 +154,7 @@ class _Normalise(torch.autograd.Function):
         by_maps = _written(_backward, maps, _lines(maps), *terms, *ctx.numbers, _lines(slope), by_terms)
         return by_maps, *by_terms, None, None
 
-# %% ../../nbs/4_gconv/03_norm.ipynb #dd9542c2
+# %% ../../nbs/4_gconv/03_norm.ipynb #c9b84745
 class GroupBatchNorm(nn.BatchNorm3d):
     "Batch norm that a channel's orientations share, and then a ReLU if `relu`."
 
@@ -165,6 +166,11 @@ class GroupBatchNorm(nn.BatchNorm3d):
         self._check_input_dim(maps)
         count, known = maps.numel() // self.num_features, maps.dtype in (torch.float32, torch.bfloat16)
         fits = self.weight.dtype == torch.float32 and maps.shape[1] == self.num_features and count > 1
+        if not self.training and fits and self.running_mean is not None and self.running_var is not None:
+            terms = self.running_mean, self.running_var, self.weight, self.bias  # on planes, where channels may be last
+            mean, variance, weight, bias = (each[:, None].expand(-1, maps.shape[2]).flatten() for each in terms)
+            planes = F.batch_norm(maps.flatten(1, 2), mean, variance, weight, bias, eps=self.eps)
+            return torch.unflatten(planes.relu_() if self.relu else planes, 1, maps.shape[1:3])
         if not (self.training and checkable(maps) and known and fits):
             plain: Tensor = super().forward(maps)
             return plain.relu() if self.relu else plain

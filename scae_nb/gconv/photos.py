@@ -15,12 +15,12 @@ from .groups import GroupName, Maps
 from .layers import GroupConv, LiftingConv
 from .norm import GroupBatchNorm
 
-# %% ../../nbs/4_gconv/05_photos.ipynb #9f21b871
+# %% ../../nbs/4_gconv/05_photos.ipynb #8ac48084
 @dataclass(frozen=True)
 class AllCNNConfig(GroupConfig):
     "The settings of All-CNN-C."
 
-    widths: tuple[Width, Width] = (48, 96)
+    widths: tuple[Width, Width] = (48, 96)  # channels in each stage
 
 
 class AllCNN(GroupNet):
@@ -38,7 +38,7 @@ class AllCNN(GroupNet):
             layers.append(GroupBatchNorm(after, relu=True))
         self.layers = nn.Sequential(*layers, GroupConv(widths[-1], config.n_classes, 1, group))
 
-# %% ../../nbs/4_gconv/05_photos.ipynb #65793065
+# %% ../../nbs/4_gconv/05_photos.ipynb #51276900
 class _Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, group: GroupName, stride: int) -> None:
         super().__init__()
@@ -59,7 +59,7 @@ class _Block(nn.Module):
 class ResNetConfig(GroupConfig):
     "The settings of ResNet44."
 
-    widths: tuple[Width, Width, Width] = (16, 32, 64)
+    widths: tuple[Width, Width, Width] = (16, 32, 64)  # channels in each stage
 
 
 class ResNet44(GroupNet):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MARGIN', 'neighbors', 'dilate', 'Relief', 'relief_of', 'plain_owners', 'owners_of', 'Claims', 'claim']
 
-# %% ../../nbs/2_scae/09_claims.ipynb #e3fc3b4f
+# %% ../../nbs/2_scae/09_claims.ipynb #d884f507
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ..data.padding import checkable
-from ..data.threads import has_kernels, kernel, launch, library
+from ..data.threads import has_kernels, kernel, launch, operator
 from .config import SCAEConfig
 from .poses import eye_like
 
@@ -110,7 +110,7 @@ def plain_owners(
         owners = owners.masked_fill(near, capsule)
     return owners
 
-# %% ../../nbs/2_scae/09_claims.ipynb #f3f60178
+# %% ../../nbs/2_scae/09_claims.ipynb #f1cde0e5
 @kernel
 def _owners(
     keys: NDArray[Any], strength: NDArray[Any], n: int, size: int, tolerance: float, owners: NDArray[Any]
@@ -147,7 +147,7 @@ def _owners(
                 count, y_sum, x_sum = near, y_near, x_near
 
 
-@torch.library.custom_op(f"{library(__name__)}::owners", mutates_args=())
+@operator(lambda keys, strength, *_: strength.new_empty(strength.shape, dtype=torch.int64))
 def owners_of(keys: Tensor, strength: Tensor, n: int, size: int, tolerance: float) -> Tensor:
     "`plain_owners`, from a kernel where there is one."
     if not has_kernels(keys):
@@ -158,9 +158,6 @@ def owners_of(keys: Tensor, strength: Tensor, n: int, size: int, tolerance: floa
     owners = torch.zeros(strength.shape, dtype=torch.int64)
     launch(_owners, keys, strength, n, size, tolerance, owners)
     return owners
-
-
-owners_of.register_fake(lambda keys, strength, *_: strength.new_empty(strength.shape, dtype=torch.int64))
 
 # %% ../../nbs/2_scae/09_claims.ipynb #ed67c3ef
 MARGIN = 2.2  # half a template's side, in root-mean-square radii

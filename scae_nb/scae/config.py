@@ -14,7 +14,7 @@ from ..data.files import MAX_SIDE
 from ..data.readers import Wanted
 from ..data.settings import Between, check_fields
 
-# %% ../../nbs/2_scae/03_config.ipynb #9bd4930c
+# %% ../../nbs/2_scae/03_config.ipynb #9bc91081
 Weight = Annotated[float, Between(0)]
 Positive = Annotated[float, Between(1e-3)]
 
@@ -24,7 +24,7 @@ class SCAEConfig:
     "The settings of an SCAE. A pair gives a value at the start of training and at its end."
 
     # Images
-    color: Color = "rgb"
+    color: Color = "rgb"  # "rgb", "mono" or "categorical"
     n_colors: Annotated[int, Between(2, MAX_COLORS)] = 10  # classes in categorical images
     palette: Palette | None = None  # each class's RGB value, when classes come from image files
     max_side: Annotated[int, Between(1, MAX_SIDE)] = (
@@ -32,11 +32,11 @@ class SCAEConfig:
     )  # readers scale larger RGB and mono images down to this
 
     # Templates and capsules
-    template_color: Literal["mono", "colored"] = "mono"
+    template_color: Literal["mono", "colored"] = "mono"  # "mono" takes the capsule's colour; "colored" has its own
     alpha: bool = True  # False derives alpha from the template's colours
     binding: Literal["fixed", "select"] = "select"  # capsule m draws template m, or picks one
     n_templates: Annotated[int, Between(1, 512)] = 12  # for parts to pick from; fixed binding has `n_affine`
-    template_size: Annotated[int, Between(2, 128)] = 16
+    template_size: Annotated[int, Between(2, 128)] = 16  # texels along a side
     n_affine: Annotated[int, Between(1, 512)] = 8  # capsules for parts
     n_similarity: Annotated[int, Between(0, 64)] = 1  # capsules for the background, each adding one template
 
@@ -51,17 +51,17 @@ class SCAEConfig:
 
     # Encoder
     search: bool = True  # compare each claim with every template, at every angle and flip
-    n_angles: Annotated[int, Between(1, 360)] = 24
+    n_angles: Annotated[int, Between(1, 360)] = 24  # that the search tries
     width: Annotated[int, Between(2, 1024)] = 32  # channels in both trunks
     n_layers: Annotated[int, Between(1, 24)] = 1  # in the transformer
-    n_features: Annotated[int, Between(1, 1024)] = 16
+    n_features: Annotated[int, Between(1, 1024)] = 16  # free numbers that describe each part
     shift: Annotated[int, Between(0, 64)] = 0  # the encoder's canvas has this margin, in which training moves images
 
     # Readable templates
     gaussian_start: Weight = 4.0  # the height, in logits, of the bump in a new template's alpha
-    center_weight: Weight = 0.1
-    compact_weight: Weight = 0.01
-    smooth_weight: Weight = 0.1
+    center_weight: Weight = 0.1  # against a template off its centre
+    compact_weight: Weight = 0.01  # against a scattered template
+    smooth_weight: Weight = 0.1  # against a rough template
     shadow_weight: Weight = 0.03  # against opaque black, which on a black backdrop would pass for clear
 
     # The rest of the loss
@@ -74,27 +74,27 @@ class SCAEConfig:
     n_objects: Annotated[int, Between(0, 256)] = 0  # 0 for parts only
     n_votes: Annotated[int, Between(2, 64)] = 6  # parts in one object; under fixed binding, those that the search uses
     object_width: Annotated[int, Between(4, 1024)] = 64  # of the set transformer
-    object_layers: Annotated[int, Between(1, 24)] = 3
+    object_layers: Annotated[int, Between(1, 24)] = 3  # in the set transformer
     object_features: bool = True  # False hides the parts' features from the objects
     slack: Positive = 0.12  # how far the search lets a part stray, as a share of its object's length
     n_classes: Annotated[int, Between(2, 256)] = 10  # kinds of image, for the sparsity and agreement terms
 
     # The objects' loss
-    expected_weight: Weight = 1.0
-    deformation_weight: Weight = 10.0
-    objects_per_image_weight: Weight = 0.0
-    images_per_object_weight: Weight = 0.0
-    image_entropy_weight: Weight = 0.0
-    batch_entropy_weight: Weight = 0.0
+    expected_weight: Weight = 1.0  # on the number of parts that the objects expect
+    deformation_weight: Weight = 10.0  # against votes that leave their layout
+    objects_per_image_weight: Weight = 0.0  # towards n_objects / n_classes objects in an image
+    images_per_object_weight: Weight = 0.0  # towards each object in one image of n_classes
+    image_entropy_weight: Weight = 0.0  # towards few objects explaining an image
+    batch_entropy_weight: Weight = 0.0  # towards many objects explaining a batch
 
     # Views
-    contrast_weight: Weight = 0.0
-    agreement_weight: Weight = 0.0
+    contrast_weight: Weight = 0.0  # on telling an image's two views from other images'
+    agreement_weight: Weight = 0.0  # on two views switching on the same objects
     agreement_start: Annotated[float, Between(0, 1)] = 0.3  # the share of training that contrast has to itself
     view_angle: Annotated[float, Between(0, 180)] = 23.0  # degrees
-    view_warp: Annotated[float, Between(0, 0.4)] = 0.2
-    view_clutter: Annotated[float, Between(0, 1)] = 0.4
-    view_flip: bool = False
+    view_warp: Annotated[float, Between(0, 0.4)] = 0.2  # scale, crop, shear, bend and light, as a share
+    view_clutter: Annotated[float, Between(0, 1)] = 0.4  # the odds of a stray stroke, and of a blank patch
+    view_flip: bool = False  # whether a view may be mirrored
 
     # Annealing
     sigma: tuple[Positive, Positive] = (0.3, 0.15)  # of a pixel's Gaussian

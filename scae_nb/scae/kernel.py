@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Array', 'totals']
 
-# %% ../../nbs/2_scae/07_kernel.ipynb #663788b9
+# %% ../../nbs/2_scae/07_kernel.ipynb #0cd76fd3
 import math
 from importlib import import_module
 from typing import Any
@@ -16,7 +16,7 @@ from numba import prange
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..data.threads import has_kernels, inline, kernel, launch, library
+from ..data.threads import has_kernels, inline, kernel, launch, operator
 from .renderer import CLEAR, COLOR, FIT, MOST_OPAQUE, MOST_UNLIKELY, WEIGHT, Drawing, Totals, plain_totals
 
 # %% ../../nbs/2_scae/07_kernel.ipynb #a6900ead
@@ -189,10 +189,7 @@ def _backward(
             for k, value in enumerate((d_a, d_b, d_x, d_c, d_d, d_y, d_presence, d_gain, d_sharpness)):
                 d_rest[i, m, k] = value
 
-# %% ../../nbs/2_scae/07_kernel.ipynb #53682755
-_LIBRARY = library(__name__)
-
-
+# %% ../../nbs/2_scae/07_kernel.ipynb #238441a2
 def _arguments(drawing: list[Tensor], images: Tensor, sharpness: Tensor) -> tuple[Any, ...]:
     "What both kernels start with."
     arrays = tuple(field.detach().contiguous().numpy() for field in drawing)
@@ -234,7 +231,7 @@ def _blank_gradients(
     return sprites.new_empty(sprites.shape), sprites.new_empty(*sprites.shape[:2], 9)
 
 
-@torch.library.custom_op(f"{_LIBRARY}::totals", mutates_args=())
+@operator(_blank)
 def _totals(drawing: list[Tensor], images: Tensor, sharpness: Tensor) -> Tensor:
     _check(Drawing(*drawing), images)
     totals = _blank(drawing, images, sharpness)
@@ -245,7 +242,7 @@ def _totals(drawing: list[Tensor], images: Tensor, sharpness: Tensor) -> Tensor:
     return totals
 
 
-@torch.library.custom_op(f"{_LIBRARY}::totals_backward", mutates_args=())
+@operator(_blank_gradients)
 def _totals_backward(
     drawing: list[Tensor], images: Tensor, sharpness: Tensor, totals: Tensor, d_totals: Tensor
 ) -> tuple[Tensor, Tensor]:
@@ -256,20 +253,19 @@ def _totals_backward(
         import_module("scae_nb.scae.gpu_renderer").backward(drawing, images, sharpness, totals, d_totals, *gradients)
     return gradients
 
-# %% ../../nbs/2_scae/07_kernel.ipynb #53e5f6b5
+# %% ../../nbs/2_scae/07_kernel.ipynb #17901f0d
 def _remember(ctx: Any, inputs: tuple[list[Tensor], Tensor, Tensor], output: Tensor) -> None:
     ctx.save_for_backward(*inputs[0], *inputs[1:], output)
 
 
+@torch.no_grad()
 def _differentiate(ctx: Any, d_totals: Tensor) -> tuple[list[Tensor | None], None, Tensor]:
     *drawing, images, sharpness, totals = ctx.saved_tensors
     d_sprites, d = _totals_backward(drawing, images, sharpness, totals, d_totals)
     return [d_sprites, d[..., :6].unflatten(2, (2, 3)), d[..., 6], d[..., 7], None, None], None, d[..., 8].sum()
 
 
-_totals.register_fake(_blank)
-_totals_backward.register_fake(_blank_gradients)
-_totals.register_autograd(_differentiate, setup_context=_remember)
+torch.library.register_autograd(_totals, _differentiate, setup_context=_remember)
 
 
 def totals(drawing: Drawing, images: Tensor, sharpness: Tensor) -> Totals:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Result', 'SCAE']
 
-# %% ../../nbs/2_scae/24_model.ipynb #98decd72
+# %% ../../nbs/2_scae/24_model.ipynb #276d98df
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from operator import index
@@ -22,7 +22,7 @@ from .claims import relief_of
 from .config import SCAEConfig
 from .encoder import Encoder, Reading
 from .heads import AffineHeads, Capsules, Chance, SimilarityHeads
-from .mixture import Objects, Scene, drawing_of, mean_colors, mix, responsibilities
+from .mixture import Objects, Scene, drawing_of, mean_colors, mix, responsibilities, segments
 from .objects import Explanation, Glance, ObjectCapsules
 from .polish import polish
 from .regularisers import off_center, roughness, scatter, stretch
@@ -65,7 +65,7 @@ def _on_canvas(pixels: Tensor, mask: Tensor, config: SCAEConfig, random: bool) -
     moved = windows[image, :, 2 * margin - corner[:, 1], 2 * margin - corner[:, 0]]
     return (moved + backdrop) * mask[:, None], mask, corner
 
-# %% ../../nbs/2_scae/24_model.ipynb #29be45c6
+# %% ../../nbs/2_scae/24_model.ipynb #66ab7185
 class SCAE(Mixed):
     "A stacked capsule autoencoder: it explains images as posed, coloured templates, and the objects that they form."
 
@@ -177,9 +177,8 @@ class SCAE(Mixed):
 
     def segment(self, scene: Scene) -> Int[Tensor, "batch height width"]:
         "The capsule that shows most at each pixel; -1 for none, and on padding."
-        shares = self.responsibilities(scene)
-        share, capsule = shares.max(1)
-        return capsule.where(share > 1 - shares.sum(1), -1)
+        with torch.no_grad():
+            return segments(drawing_of(scene, self.templates), scene.canvas)
 
     def template_alpha(self) -> Float[Tensor, "template h w"]:
         "Each template's opacity: the parts', then the background's."

@@ -5,13 +5,12 @@
 # %% auto #0
 __all__ = ['best_set', 'explain', 'rematch']
 
-# %% ../../nbs/2_scae/17_rematch.ipynb #87f8e20d
+# %% ../../nbs/2_scae/17_rematch.ipynb #0b2b0085
 from dataclasses import replace
 from functools import cache
 
 import torch
 from jaxtyping import Bool, Float
-from scipy import ndimage
 from torch import Tensor
 
 from .claims import Relief
@@ -75,12 +74,14 @@ def explain(stencils: Stencils, evidence: Evidence, start: Guesses, scans: int, 
     first, *others = (stencils.climb(Guesses(*pool.take([fit])[:2]), rest) for fit, rest in zip(chosen, rests))
     return first.cat(*others)
 
-# %% ../../nbs/2_scae/17_rematch.ipynb #88cba5de
+# %% ../../nbs/2_scae/17_rematch.ipynb #31722255
 _DEPTH_GAP = 0.6
 
 
 def _regions(relief: Relief, owners: Tensor, config: SCAEConfig) -> list[Bool[Tensor, "height width"]]:
     "The regions of one image, largest first."
+    from scipy import ndimage  # slow to import
+
     clumps = torch.from_numpy(ndimage.label(relief.coverage > 0, [[1] * 3] * 3)[0])
     found: list[tuple[int, Tensor, Tensor]] = []
     for capsule in range(1, int(owners.max()) + 1):

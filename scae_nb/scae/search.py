@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SHARPNESS', 'crop_side', 'square_index', 'crops', 'views', 'framed', 'match', 'best_angle', 'deal', 'dealt']
 
-# %% ../../nbs/2_scae/10_search.ipynb #a67a447f
+# %% ../../nbs/2_scae/10_search.ipynb #13bff2f8
 import math
 from collections.abc import Sequence
 from importlib import import_module
@@ -17,7 +17,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from ..data.padding import checkable
-from ..data.threads import has_kernels, library
+from ..data.threads import has_kernels, operator
 from .choices import with_gumbel
 from .claims import MARGIN, Claims, Relief
 from .config import SCAEConfig
@@ -114,8 +114,8 @@ def best_angle(scores: Float[Tensor, "*batch angle"], noise: float | Tensor | No
     nudge = 0.5 * (after - before) / (2 * peak - before - after).clamp_min(0.01)
     return (best[..., 0] + nudge.clamp(-0.5, 0.5) * (n >= 12)) * math.tau / n
 
-# %% ../../nbs/2_scae/10_search.ipynb #ed1071f5
-@torch.library.custom_op(f"{library(__name__)}::deal", mutates_args=())
+# %% ../../nbs/2_scae/10_search.ipynb #a43e1809
+@operator(lambda worth: worth.new_empty(worth.shape[:2], dtype=torch.int64))
 def deal(worth: Tensor) -> Tensor:
     "From each claim's worth to each template, `[B, claim, template]`, the claim that each template gets."
     if worth.is_cuda and has_kernels(worth):
@@ -125,9 +125,6 @@ def deal(worth: Tensor) -> Tensor:
 
     pairs = [linear_sum_assignment(each, maximize=True)[1] for each in worth.nan_to_num().cpu().numpy()]
     return torch.from_numpy(np.argsort(pairs, 1)).to(worth.device)
-
-
-deal.register_fake(lambda worth: worth.new_empty(worth.shape[:2], dtype=torch.int64))
 
 # %% ../../nbs/2_scae/10_search.ipynb #c5a65b6e
 _AT_ONCE = 2**18  # scores in one product on the CPU, so that they stay in its cache

@@ -16,17 +16,17 @@ from ..data.settings import Between, check_fields
 from ..gconv.gans import GAN
 from ..scae.model import SCAE
 
-# %% ../../nbs/7_training/01_recipe.ipynb #11d05c97
+# %% ../../nbs/7_training/01_recipe.ipynb #df18fc6f
 @dataclass(frozen=True)
 class Recipe:
     "The settings of training that every model has."
 
     batch_size: Annotated[int, Between(1, 65536)] = 16  # several processes split it between them
     lr: Annotated[float, Between(1e-9)] = 2e-3  # the networks' peak learning rate
-    optimizer: Literal["adam", "rmsprop", "sgd"] = "adam"
-    schedule: Literal["one-cycle", "flat"] = "one-cycle"  # of `scae train`
+    optimizer: Literal["adam", "rmsprop", "sgd"] = "adam"  # or rmsprop, or sgd
+    schedule: Literal["one-cycle", "flat"] = "one-cycle"  # of `scae train`; or flat
     cuts: tuple[Annotated[float, Between(0, 1)], ...] = ()  # shares of a flat run at which the rate falls tenfold
-    momentum: Annotated[float, Between(0, 0.999)] = 0.9
+    momentum: Annotated[float, Between(0, 0.999)] = 0.9  # for Adam, the decay of its first moment
     weight_decay: Annotated[float, Between(0)] = 0.0  # never for templates
     bfloat16: bool | None = None  # for training steps; None uses it where it is quicker
     compile: bool = False  # on a GPU, pass steps through `torch.compile`, which first takes a minute or two

@@ -94,7 +94,7 @@ class _Smooth(AvgSmoothLoss):
     def accumulate(self, learn: Learner) -> None:
         super().accumulate(SimpleNamespace(loss=learn.known_loss))
 
-# %% ../../nbs/7_training/13_replay.ipynb #d621ba68
+# %% ../../nbs/7_training/13_replay.ipynb #26da1955
 _BETWEEN = {"after_pred", "after_loss", "before_backward", "after_backward"}
 
 
@@ -150,7 +150,8 @@ class QuickLearner(Learner):
         if not (self.training and self.replay) or any(
             each.grad is not None for each in self.replay[0].step.weights.values()
         ):
-            return super()._do_one_batch()
+            super()._do_one_batch()
+            return
         self.pred, loss, slopes = self.replay[0](self.xb, self.yb)
         self.loss, self.late_loss = loss.clone(), self.replay[1](loss)
         self(["after_pred", "after_loss"])

@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['Live', 'ImageLearner']
 
-# %% ../../nbs/7_training/12_showing.ipynb #ef43da98
+# %% ../../nbs/7_training/12_showing.ipynb #1f795a2a
 import os
 import time
 from typing import Any
 
 import torch
 from fastai.callback.core import Callback
+from fastai.callback.progress import ProgressCallback
 from PIL import Image
 from torch import Tensor
 
@@ -25,14 +26,14 @@ from ..gconv.gans import GAN
 from ..scae.model import SCAE
 from .replay import QuickLearner
 
-# %% ../../nbs/7_training/12_showing.ipynb #4544624b
+# %% ../../nbs/7_training/12_showing.ipynb #01ae7e99
 class Live(Callback):
     "Keep a picture of the model up to date below the cell."
 
     order, run_valid = 70, False
 
     def before_fit(self) -> None:
-        self.run = hasattr(self.learn, "progress") and not hasattr(self.learn, "lr_finder")
+        self.run = any(isinstance(each, ProgressCallback) for each in self.cbs) and not hasattr(self.learn, "lr_finder")
         self.handle: Any = None
         self.due = 0.0
 
@@ -55,7 +56,7 @@ class Live(Callback):
             self.handle.update(picture)
         self.due = start + max(2, 20 * (time.monotonic() - start) * bool(self.due))  # the first may compile kernels
 
-# %% ../../nbs/7_training/12_showing.ipynb #18302b2c
+# %% ../../nbs/7_training/12_showing.ipynb #d85619b6
 class ImageLearner(QuickLearner):
     "A `Learner` that reads single images as it read its data, and shows its results."
 
@@ -88,7 +89,8 @@ class ImageLearner(QuickLearner):
         columns = min(len(tiles), 5)
         lines, (width, height) = -(-len(tiles) // columns), tiles[0][0].size
         size = (1.7 * columns, 2.1 * lines) if tiles[0][1] else (10, 10 * height / width)
-        axes = plt.subplots(lines, columns, squeeze=False, **{"figsize": size, "layout": "constrained"} | figure)[1]
+        figure = {"figsize": size, "layout": "constrained"} | figure
+        _, axes = plt.subplots(lines, columns, squeeze=False, **figure)
         for ax in axes.flat:
             ax.set_axis_off()
         for ax, (picture, title, color) in zip(axes.flat, tiles):

@@ -49,7 +49,7 @@ def _uploaded(upload: Any, model: Any) -> Any:
         except ValueError as error:
             raise ValueError(str(error).replace(str(path), upload.name)) from error
 
-# %% ../../nbs/8_ui/08_app.ipynb #0758d075
+# %% ../../nbs/8_ui/08_app.ipynb #4e846884
 def _widget(label: str, control: Control, value: Any, key: str) -> Any:
     st.session_state.setdefault(key, value)
     if control.span:
@@ -60,9 +60,9 @@ def _widget(label: str, control: Control, value: Any, key: str) -> Any:
     return st.checkbox(label, key=key) if isinstance(value, bool) else st.color_picker(label, key=key)
 
 
-def _perturb(bench: Bench, name: str) -> None:
+def _perturb(bench: Bench, name: str, beside: Any) -> None:
     above, state = st.container(), st.session_state
-    subject = st.selectbox("Edit", bench.subjects) if len(bench.subjects) > 1 else bench.subjects[0]
+    subject = beside.selectbox("Edit", bench.subjects) if len(bench.subjects) > 1 else bench.subjects[0]
     controls, values = list(bench.controls(subject).items()), bench.values[subject]
     for start in range(0, len(controls), 4):
         for column, (label, control) in zip(st.columns(4), controls[start : start + 4]):
@@ -76,9 +76,9 @@ def _perturb(bench: Bench, name: str) -> None:
         st.download_button("Download as SVG", svg_of(bench.model, bench.scene), "scene.svg", "image/svg+xml")
         st.html(html("wholes", pictures={"templates": show_templates(bench.model)}))
 
-# %% ../../nbs/8_ui/08_app.ipynb #49c9e431
+# %% ../../nbs/8_ui/08_app.ipynb #3e0fef3b
 def _try_it(model: Any, images: Images | None) -> None:
-    left, right = st.columns(2)
+    left, middle, right = st.columns([1, 1, 2])
     index = int(left.number_input("Test image", 0, len(images) - 1)) if images else None
     upload = right.file_uploader("Or your own", sorted(IMAGE_SUFFIXES | {".json"}))
     state, wanted = st.session_state, upload.file_id if upload else index
@@ -95,7 +95,7 @@ def _try_it(model: Any, images: Images | None) -> None:
             st.error("This file cannot be used.")
             st.html(html("text", text=str(error)))
             return
-    _perturb(state.bench, state.name)
+    _perturb(state.bench, state.name, middle)
 
 
 def _evaluate(model: Any, images: Images) -> None:
@@ -114,6 +114,7 @@ def _evaluate(model: Any, images: Images) -> None:
 def page(run: str, source: str | None = None) -> None:
     "The whole app."
     st.set_page_config("scae_nb", layout="wide")
+    st.html("<style>.block-container { padding-top: 3.5rem; }</style>")
     model, images, trouble = _opened(run, source)
     st.html(html("text", text=f"{Path(run).resolve().name}: {model!r}. {trouble}"))
     if isinstance(model, GAN):

@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['Control', 'View', 'Bench', 'SceneBench', 'CapsuleBench', 'GroupBench', 'bench_for']
 
-# %% ../../nbs/8_ui/06_benches.ipynb #d9d6d857
+# %% ../../nbs/8_ui/06_benches.ipynb #41e5f5a0
 from collections import defaultdict
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -60,9 +59,8 @@ class Bench:
         "The result of every change so far."
         raise NotImplementedError
 
-# %% ../../nbs/8_ui/06_benches.ipynb #4128f391
+# %% ../../nbs/8_ui/06_benches.ipynb #12c26051
 _AS_FOUND = "As found"
-_SEGMENTED = 128  # the longest side at which a view is segmented
 
 
 class SceneBench(Bench):
@@ -114,18 +112,18 @@ class SceneBench(Bench):
             changes = dict(
                 _argument(*each) for each in self.values[subject].items() if each[1] != controls[each[0]].start
             )
-            scene = (
-                edit(scene, **{"object" if kind == "Object" else "part": int(number)} | changes) if changes else scene
-            )
+            if changes:
+                changes["object" if kind == "Object" else "part"] = int(number)
+                scene = edit(scene, **changes)
         return scene
 
     def view(self, subject: str) -> View:
         scene, space = self.scene, self.model.config.space
-        redrawn = as_picture(rgb(self.model.render(scene)[0], space))
+        redrawn = as_picture(rgb(self.model.render(_present(scene))[0], space))
         pictures = {
             "Image": as_picture(rgb(self.image, space)),
             "Reconstruction": redrawn,
-            "Segmentation": as_picture(segmentations(self.model, _shrunk(scene))[0]),
+            "Segmentation": as_picture(segmentations(self.model, scene)[0]),
             "Outlines": show_outlines(redrawn, scene, self.outlines, self.groups.get(subject, [])),
         }
         parts = self.groups.get(subject, [])
@@ -134,7 +132,7 @@ class SceneBench(Bench):
             drawn.capitalize() or "No part was found", [Tile(key, [each]) for key, each in pictures.items()], {}
         )
 
-# %% ../../nbs/8_ui/06_benches.ipynb #05c291ec
+# %% ../../nbs/8_ui/06_benches.ipynb #d180e803
 def _argument(label: str, value: Any) -> tuple[str, Any]:
     "A control's value, as an argument of `edit`."
     if isinstance(value, str):
@@ -142,11 +140,10 @@ def _argument(label: str, value: Any) -> tuple[str, Any]:
     return "color" if label == "Colour" else label.lower(), value
 
 
-def _shrunk(scene: Scene) -> Scene:
-    share = min(_SEGMENTED / max(scene.canvas), 1)
-    height, width = (max(round(share * side), 1) for side in scene.canvas)
-    parts = replace(scene.parts, pose=share * scene.parts.pose)
-    return Scene(parts, scene.size.new_tensor([[height, width]]), (height, width))
+def _present(scene: Scene) -> Scene:
+    "One image's scene without its absent capsules, which take as long to paint as the others."
+    kept = (scene.parts.presence[0] > 0.5) | scene.parts.background[0]
+    return Scene(scene.parts.map(lambda each: each[:, kept]), scene.size, scene.canvas) if kept.any() else scene
 
 # %% ../../nbs/8_ui/06_benches.ipynb #0fdb4b1e
 class _LabelBench(Bench):

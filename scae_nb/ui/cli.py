@@ -5,7 +5,9 @@
 # %% auto #0
 __all__ = ['app', 'Run', 'Refine', 'train', 'predict', 'evaluate', 'export', 'serve', 'main']
 
-# %% ../../nbs/8_ui/01_cli.ipynb #e84a02db
+# %% ../../nbs/8_ui/01_cli.ipynb #df76f0b1
+import atexit
+import gc
 import json
 import math
 import sys
@@ -48,7 +50,7 @@ def _setting(text: str) -> tuple[str, Any]:
     except json.JSONDecodeError:
         return key, value
 
-# %% ../../nbs/8_ui/01_cli.ipynb #c7aeb6bf
+# %% ../../nbs/8_ui/01_cli.ipynb #ef524945
 @app.command()
 def train(
     source: Annotated[str, Argument(help=_SOURCE)],
@@ -95,10 +97,9 @@ def train(
 def predict(run: Run, source: Annotated[str, Argument(help=_SOURCE)], refine: Refine = None) -> None:
     "Print each image's parts and objects, or its label and scores, one JSON object a line."
     from scae_nb.models.saving import load
-    from scae_nb.ui.scoring import predictions
+    from scae_nb.ui.scoring import json_lines
 
-    for record in predictions(load(run), source, refine):
-        print(json.dumps(record))
+    sys.stdout.writelines(json_lines(load(run), source, refine))
 
 
 @app.command("eval")
@@ -162,9 +163,11 @@ def serve(
     load(run := run or PRETRAINED)  # so that a mistake is reported here, and not in the browser
     serve(run, source, host, port)
 
-# %% ../../nbs/8_ui/01_cli.ipynb #f0d40920
+# %% ../../nbs/8_ui/01_cli.ipynb #0c09e1c2
 def main() -> None:
     "The `scae` command."
+    gc.set_threshold(50_000)  # imports make millions of objects that stay, and sweeping them takes a fifth of the start
+    atexit.register(gc.freeze)
     try:
         app(prog_name="scae")
     except (ValueError, OSError) as error:

@@ -23,12 +23,12 @@ try:
 except ImportError as error:
     raise ImportError('The explorer needs ipywidgets. Install scae_nb with its "notebooks" extra.') from error
 
-# %% ../../nbs/8_ui/07_explorer.ipynb #a8c60cd2
+# %% ../../nbs/8_ui/07_explorer.ipynb #e699b9a8
 def _widget(label: str, control: Control, value: Any) -> Any:
     common = {"description": label, "value": value, "layout": {"width": "290px", "max_width": "95%"}}
     if control.span:
         low, high, step = control.span
-        return widgets.FloatSlider(min=low, max=high, step=step, readout_format="~g", **common)
+        return widgets.FloatSlider(min=low, max=high, step=step, readout_format=".3g", **common)
     if control.options:
         return widgets.Dropdown(options=control.options, **common)
     return (widgets.Checkbox if isinstance(value, bool) else widgets.ColorPicker)(**common)
