@@ -95,7 +95,9 @@ def check_networks(device: str) -> None:
             assert_close(
                 model.predict(images.to(device)).cpu(), deepcopy(model).cpu().predict(images), atol=0.01, rtol=0
             )
-            report(name, turn_error=equivariance_error(model.predict, images.to(device), "p4"))
+            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                report(name, turn_error=(error := equivariance_error(model.predict, images.to(device), "p4")))
+            assert error < 1e-5 or "p4" not in name or "drop" in name
 
 
 def check_resuming(device: str) -> None:

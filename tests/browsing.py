@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-expect.set_options(timeout=40_000)  # a first parse compiles the kernels
+expect.set_options(timeout=120_000)  # a first parse compiles the kernels
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def opened():
         (pytest.fail if os.environ.get("SCAE_NEEDS_BROWSER") else pytest.skip)("Chromium is not installed.")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
         page, outside = browser.new_page(viewport={"width": 1280, "height": 800}), []
-        page.set_default_timeout(40_000)
+        page.set_default_timeout(120_000)
         page.route(
             lambda url: not url.startswith(("http://127.0.0.1:", "file:", "data:", "blob:")),
             lambda route: (outside.append(route.request.url), route.abort()),

@@ -5,28 +5,42 @@
 # %% auto #0
 __all__ = ['REPORT_FILE', 'write_report']
 
-# %% ../../nbs/6_analysis/12_report.ipynb #6fa7acb7
+# %% ../../nbs/6_analysis/12_report.ipynb #44124537
+import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from .accuracy import label_records
 from .charts import read_curves, show_curves
 from .gallery import save_pictures
 from .pages import html
 from .pictures import encoded
+from .records import records
 from .review import Review, review
 from ..data.images import Images
+from ..gconv.gans import GAN
 from ..models.build import Model
 from ..models.saving import write_whole
 from ..scae.model import SCAE
 
-# %% ../../nbs/6_analysis/12_report.ipynb #ac014d94
-REPORT_FILE = "report.html"
+# %% ../../nbs/6_analysis/12_report.ipynb #cc319a87
+REPORT_FILE, _SECONDS = "report.html", 4
+
+
+def _affordable(model: Model, test: Images) -> Images:
+    "The images to review: as many as take a few seconds. An SCAE that has learned little searches long in each."
+    if isinstance(model, GAN):
+        return test
+    some, most = (test.sample(4), 128) if isinstance(model, SCAE) else (test.sample(32), 1000)
+    start = time.monotonic()
+    list(records(model, some) if isinstance(model, SCAE) else label_records(model, some))
+    return test.sample(min(max(int(_SECONDS * len(some) / (time.monotonic() - start + 1e-6)), 2 * len(some)), most))
 
 
 def write_report(model: Model, test: Images, run: Path, plan: dict[str, Any], held_out: bool = True) -> Review:
     "Write the pictures and the report of the finished run in `run`, whose `run.json` holds `plan`."
-    images = test.sample(128 if isinstance(model, SCAE) else 1000)
+    images = _affordable(model, test)
     found, pictures = review(model, images), save_pictures(model, test, run)
     curves = read_curves((run / "metrics.csv").read_text().splitlines())
     training: dict[str, Any] = {"curves": show_curves(curves)} if curves else {}
