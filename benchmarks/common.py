@@ -51,6 +51,13 @@ class Stopwatch(Callback):
             self.ms = 1000 * (time.perf_counter() - self.start) / (self.n_iter - 3)
 
 
+class Intrude(Callback):
+    """Make the learner take fastai's own step."""
+
+    def after_loss(self) -> None:
+        assert not self.replay
+
+
 def step_ms(learn: Learner) -> float:
     """A step's time in the last epoch of a fit. On a GPU an earlier one records the graphs and fills the shelf."""
     with learn.no_bar(), learn.no_logging():

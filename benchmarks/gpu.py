@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
-from common import report, report_quality, trained
+from common import Intrude, report, report_quality, trained
 from fastai.callback.core import Callback
 from torch.testing import assert_close
 
@@ -35,13 +35,6 @@ class Strict(Callback):
     def before_batch(self) -> None:
         assert self.replay
         torch.cuda.set_sync_debug_mode("error" if self.epoch and 2 < self.iter < self.n_iter - 1 else "default")
-
-
-class Intrude(Callback):
-    """Make the learner take fastai's own step."""
-
-    def after_loss(self) -> None:
-        assert not self.replay
 
 
 def check_replay(device: str) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import torch
-from common import DEVICE, median_ms, one_step, peak_mb, step_ms
+from common import DEVICE, Intrude, median_ms, one_step, peak_mb, step_ms
 
 import scae_nb as sn
 from scae_nb.capsnet.routing import ClassCapsules, squash
@@ -51,6 +51,8 @@ def steps(options):
             learn.fit(200 // n)
         learn.remove_cb(Upkeep)  # it comes 11 times in a run of any length, and `overhead` counts it
         yield f"scae-paper, MNIST, after 200 steps{note}", beside(learn, "scae", options)
+        if DEVICE == "cuda" and not more:
+            yield "scae-paper, without replay", beside(learn.add_cb(Intrude()), "scae", options)
         if more:
             adam = sn.learner(digits(n), learn.model, optimizer="adam", upkeep=False, **more)
             yield f"scae-paper, with Adam for RMSprop{note}", beside(adam, "scae", options)
@@ -112,7 +114,7 @@ def overhead(options):
                 redirect_stdout(StringIO()),
                 redirect_stderr(StringIO()),
             ):
-                learn = train(str(source), options.scratch / f"{name}-{Path(source).name}", model=name, minutes=0.5)
+                learn = train(str(source), options.scratch / f"{name}-{Path(source).name}", model=name, minutes=1)
             share = 1 - (spent["_do_one_batch"] - spent["_call_one"]) / spent["_do_fit"]
             yield (
                 f"{name}, {Path(source).name}",

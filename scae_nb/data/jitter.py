@@ -18,7 +18,7 @@ from torch import Tensor
 
 from .settings import Between
 
-# %% ../../nbs/1_data/14_jitter.ipynb #c006b373
+# %% ../../nbs/1_data/14_jitter.ipynb #5085cec0
 Batch = Float[Tensor, "batch channel height width"]
 
 
@@ -26,20 +26,29 @@ def _turns(radians: Float[Tensor, " batch"]) -> Float[Tensor, "batch 2 2"]:
     return torch.stack([radians.cos(), -radians.sin(), radians.sin(), radians.cos()], 1).view(-1, 2, 2)
 
 
-def _resampled(images: Batch, linear: Float[Tensor, "batch 2 2"], offset: Tensor | float = 0) -> Batch:
-    "Each pixel, at p from the centre, is read from `linear` p + `offset`."
-    height, width = images.shape[2:]
-    y, x = (torch.arange(side, device=images.device, dtype=images.dtype) - (side - 1) / 2 for side in (height, width))
-    points = linear @ torch.stack(torch.meshgrid(x, y, indexing="xy")).flatten(1)
-    x, y = (points.unflatten(2, (height, width)) + offset).unbind(1)
-    return F.grid_sample(images, torch.stack([x * (2 / width), y * (2 / height)], 3), align_corners=False)
+def _resampled(images: Batch, linear: Float[Tensor, "batch 2 2"], offset: Tensor | None = None) -> Batch:
+    "Each pixel, at p from the centre, is read from `linear` p + `offset`, given at knots `[B, 2, n, n]`."
+    y, x = (torch.arange(side, device=images.device, dtype=images.dtype) - (side - 1) / 2 for side in images.shape[2:])
+    grid = (linear[..., :1] * x)[:, :, None] + (linear[..., 1:] * y)[..., None]
+    if offset is not None:
+        down, across = (_tents(along, offset.shape[2]) for along in (y, x))
+        grid += down @ (offset @ across.T)
+    grid[:, 0] *= 2 / len(x)
+    grid[:, 1] *= 2 / len(y)
+    return F.grid_sample(images, grid.permute(0, 2, 3, 1), align_corners=False)
+
+
+def _tents(places: Tensor, n: int) -> Float[Tensor, "place knot"]:
+    "Weights that interpolate between `n` knots, spread evenly over `places`."
+    among = (places * (n / len(places)) + (n - 1) / 2).clamp(0, n - 1)
+    return (1 - (among[:, None] - torch.arange(n, device=places.device)).abs()).relu()
 
 
 def turned(images: Batch, degrees: Float[Tensor, " batch"] | float) -> Batch:
     "Images turned anticlockwise about their centres."
     return _resampled(images, _turns(torch.as_tensor(degrees).to(images).expand(len(images)).deg2rad()))
 
-# %% ../../nbs/1_data/14_jitter.ipynb #a15aa58a
+# %% ../../nbs/1_data/14_jitter.ipynb #5a168585
 def _noise(images: Batch, *shape: int) -> Tensor:
     return images.new_empty(len(images), *shape).uniform_(-1, 1)
 
@@ -78,5 +87,5 @@ class Jitter:
             linear[:, :, 0] *= noise(1).sign()
         offset = ((self.shift + 0.499) * noise(2, 1, 1)).round()
         if self.bend:
-            offset = offset + self.bend * F.interpolate(noise(2, 5, 5), images.shape[2:], mode="bilinear")
+            offset = offset + self.bend * noise(2, 5, 5)
         return _resampled(images, linear, offset)

@@ -22,7 +22,7 @@ from ..data.threads import has_kernels, kernel, launch, operator
 from .config import SCAEConfig
 from .poses import eye_like
 
-# %% ../../nbs/2_scae/09_claims.ipynb #2a885eae
+# %% ../../nbs/2_scae/09_claims.ipynb #f2541c0e
 def neighbors(maps: Tensor) -> list[Tensor]:
     "Each pixel's left, right, upper and lower neighbour, with zeros past the edge."
     padded = F.pad(maps, (1, 1, 1, 1))
@@ -64,6 +64,10 @@ class Relief(NamedTuple):
     coverage: Float[Tensor, "batch height width"]  # 1 inside a part, a fraction on its soft edge, 0 on the backdrop
 
 
+def _dot(first: Tensor, second: Tensor) -> Float[Tensor, "batch height width"]:
+    return (first * second)[:, 0] if first.shape[1] == 1 else (first * second).sum(1)
+
+
 def relief_of(pixels: Tensor, mask: Bool[Tensor, "batch height width"], config: SCAEConfig) -> Relief:
     "Tell foreground from backdrop, in images as float channels whose padding has been wiped."
     backdrop, slope = config.space.typical(pixels, mask), pixels.new_zeros(len(pixels), 2)
@@ -71,17 +75,18 @@ def relief_of(pixels: Tensor, mask: Bool[Tensor, "batch height width"], config: 
     if config.shaded_backdrop:
         plane, slope = _slope(lifted, mask)
         lifted = (lifted - plane) * mask[:, None]
-    contrast = lifted.square().sum(1).sqrt()
+    contrast = _dot(lifted, lifted).sqrt()
     foreground = contrast > config.contrast
     left, right, up, down = steps = [neighbor - lifted for neighbor in neighbors(lifted)]
-    edge = torch.minimum((left * right).sum(1), (up * down).sum(1)) < -((config.contrast / 2) ** 2)
+    edge = torch.minimum(_dot(left, right), _dot(up, down)) < -((config.contrast / 2) ** 2)
     if config.shaded_parts:  # a ramp is an edge only where the hue changes too
         keys = lifted / contrast.clamp_min(1e-6)[:, None] * foreground[:, None]
         steps = [neighbor - keys for neighbor in neighbors(keys)]
-    alike = torch.stack([step.square().sum(1) < config.tolerance**2 for step in steps]).sum(0)
+    first, second, third, fourth = (_dot(step, step).lt_(config.tolerance**2) for step in steps)
+    alike = first + second + third + fourth
     edge = edge & (alike < 4) if config.shaded_parts else edge
-    strength = torch.where(foreground, (alike + contrast / 2) * ~edge, -1)
-    coverage = foreground * torch.where(edge, contrast / dilate(contrast).clamp_min(1e-6), 1)
+    strength = torch.where(foreground, (alike + contrast / 2).masked_fill_(edge, 0), -1)
+    coverage = torch.where(edge, contrast / dilate(contrast).clamp_min(1e-6), 1).where(foreground, 0)
     return Relief(pixels, backdrop, slope, lifted, keys, strength, coverage)
 
 # %% ../../nbs/2_scae/09_claims.ipynb #29c6ace4

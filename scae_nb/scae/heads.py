@@ -95,7 +95,7 @@ class Heads(nn.Module):
         )
         return Capsules(parts, choice, presence.sigmoid(), misfit)
 
-# %% ../../nbs/2_scae/12_heads.ipynb #a8af57e6
+# %% ../../nbs/2_scae/12_heads.ipynb #f900184b
 class AffineHeads(Heads):
     "Heads for the parts."
 
@@ -107,7 +107,7 @@ class AffineHeads(Heads):
     def forward(self, reading: Reading, chance: Chance | None = None) -> Capsules:
         claims, noise = reading.claims, chance.noise if chance else None
         pose, presence, depth, logits, features = self.read(reading.tokens[:, : self.config.n_affine])
-        choice = self.choose(logits, reading.scores.amax((3, 4)), chance)
+        choice = self.choose(logits, reading.scores.amax((3, 4)) if logits.shape[2] else 0.0, chance)
         chosen = choice.argmax(2).clamp_max(reading.scores.shape[2] - 1)
         image, capsule = (torch.arange(n, device=chosen.device) for n in chosen.shape)
         straight, mirrored = reading.scores[image[:, None], capsule, chosen].unbind(2)

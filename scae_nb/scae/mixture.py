@@ -62,7 +62,7 @@ class Objects(_Shapes):
     votes: Float[Tensor, "batch object vote 2 3"]  # the poses at which each object expects parts
     vote_probability: Float[Tensor, "batch object vote"]
 
-# %% ../../nbs/2_scae/08_mixture.ipynb #19519266
+# %% ../../nbs/2_scae/08_mixture.ipynb #a2a940fe
 @dataclass
 class Scene:
     "A batch of images, explained."
@@ -102,8 +102,8 @@ class Scene:
         self.objects.pose[image, number] = pose
 
 
-def drawing_of(scene: Scene, templates: Templates, choice: Tensor | None = None) -> Drawing:
-    "A scene, painted. `choice` is its templates as one-hot, where a gradient should reach them."
+def drawing_of(scene: Scene, templates: Templates, choice: Tensor | slice | None = None) -> Drawing:
+    "A scene, painted. `choice` stands in for its templates' numbers: see `Templates.forward`."
     parts, dtype = scene.parts, templates.logits.dtype
     if choice is None:
         choice = F.one_hot(parts.template, len(templates.logits)).to(dtype)

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Result', 'SCAE']
 
-# %% ../../nbs/2_scae/24_model.ipynb #276d98df
+# %% ../../nbs/2_scae/24_model.ipynb #33af00d3
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from operator import index
@@ -18,7 +19,6 @@ from torch import Tensor
 from ..data.classifier import Mixed, evaluating, full_precision, summary
 from ..data.padding import checkable, mask_of, size_of, wipe_padding
 from .agreement import agreement, contrast, two_views
-from .claims import relief_of
 from .config import SCAEConfig
 from .encoder import Encoder, Reading
 from .heads import AffineHeads, Capsules, Chance, SimilarityHeads
@@ -30,7 +30,7 @@ from .rematch import rematch
 from .sets import PartSet, unit_of
 from .templates import Shaded, Templates
 
-# %% ../../nbs/2_scae/24_model.ipynb #c3def21f
+# %% ../../nbs/2_scae/24_model.ipynb #f0f539a6
 @dataclass
 class Result:
     "One pass through an SCAE."
@@ -53,19 +53,23 @@ def _trust(capsules: Capsules) -> Float[Tensor, "batch capsule"]:
     return (1 - misfit / usual[capsules.parts.template].clamp_min(0.1)).exp()
 
 
+def _windows(maps: Tensor, corner: Int[Tensor, "batch 2"], size: Sequence[int]) -> Tensor:
+    "One window of each image, from its own x and y."
+    windows = maps.unfold(-2, size[0], 1).unfold(-2, size[1], 1)
+    return windows[torch.arange(len(maps), device=maps.device), ..., corner[:, 1], corner[:, 0], :, :]
+
+
 def _on_canvas(pixels: Tensor, mask: Tensor, config: SCAEConfig, random: bool) -> tuple[Tensor, Tensor, Tensor]:
     "Images inside a margin of their own backdrop, centred or at random: the pixels, the mask, and each one's x and y."
-    margin, image = config.shift, torch.arange(len(mask), device=mask.device)
+    margin = config.shift
     corner = torch.randint(margin - margin * random, margin + margin * random + 1, (len(mask), 2), device=mask.device)
     backdrop = config.space.typical(pixels, mask)[..., None, None]
     padded = F.pad((pixels - backdrop) * mask[:, None], [2 * margin] * 4)
     canvas = [side + 2 * margin for side in mask.shape[1:]]
-    windows = padded.unfold(2, canvas[0], 1).unfold(3, canvas[1], 1)
-    mask = mask_of(size_of(mask) + 2 * margin, canvas)
-    moved = windows[image, :, 2 * margin - corner[:, 1], 2 * margin - corner[:, 0]]
+    mask, moved = mask_of(size_of(mask) + 2 * margin, canvas), _windows(padded, 2 * margin - corner, canvas)
     return (moved + backdrop) * mask[:, None], mask, corner
 
-# %% ../../nbs/2_scae/24_model.ipynb #66ab7185
+# %% ../../nbs/2_scae/24_model.ipynb #ef62a72a
 class SCAE(Mixed):
     "A stacked capsule autoencoder: it explains images as posed, coloured templates, and the objects that they form."
 
@@ -103,13 +107,13 @@ class SCAE(Mixed):
         scene, capsules, reading = self._encode(images, mask, chance)
         with full_precision(images.device):
             sigma, pixels = self._annealed(config.sigma), mask.sum((1, 2))
-            drawing = drawing_of(scene, self.templates, capsules.choice)
+            drawing = drawing_of(scene, self.templates, capsules.choice if config.binding == "select" else slice(None))
             if config.whole_parts and self.training:
                 sprites = drawing.sprites.detach().lerp(drawing.sprites, _trust(capsules)[..., None, None, None])
                 drawing = drawing._replace(sprites=sprites)
             mixture = mix(drawing, images, sigma)
         likelihood, parts = mixture.log_likelihood * mask, scene.parts
-        crisp = (relief_of(config.space.encode(images), mask, config) if config.shift else reading.relief).strength != 0
+        crisp = reading.relief.strength != 0
         drawn = parts.presence.detach() * ~parts.background
         costs = {
             "likelihood": -likelihood * crisp,
@@ -243,4 +247,8 @@ class SCAE(Mixed):
             )
         if config.shift:
             capsules.parts.pose = capsules.parts.pose - F.pad(corner[:, None, :, None], (2, 0))
+            strength = _windows(
+                reading.relief.strength, corner, mask.shape[1:]
+            )  # the loss reads it by the image's pixels
+            reading = reading._replace(relief=reading.relief._replace(strength=strength))
         return Scene(capsules.parts, size_of(mask), (mask.shape[1], mask.shape[2])), capsules, reading

@@ -126,7 +126,7 @@ def deal(worth: Tensor) -> Tensor:
     pairs = [linear_sum_assignment(each, maximize=True)[1] for each in worth.nan_to_num().cpu().numpy()]
     return torch.from_numpy(np.argsort(pairs, 1)).to(worth.device)
 
-# %% ../../nbs/2_scae/10_search.ipynb #c5a65b6e
+# %% ../../nbs/2_scae/10_search.ipynb #7563f7b2
 _AT_ONCE = 2**18  # scores in one product on the CPU, so that they stay in its cache
 
 
@@ -137,16 +137,16 @@ def dealt(
     crop, weights = _terms(seen, known)
     rows, table = crop.flatten(0, 1), weights.transpose(0, 1).flatten(0, 1).T
 
-    def best_of(some: Tensor) -> Tensor:
-        return (some @ table).view(len(some), -1, len(known)).amax(1)
+    def worth_of(some: Tensor, weight: Tensor) -> Tensor:
+        best = (some @ table).view(len(some), -1, len(known)).amax(1).float().to(mass)
+        return weight * (best if noise is None else with_gumbel(best, noise))
 
     if checkable(rows):
-        real, best = mass.flatten().nonzero()[:, 0], weights[..., -1].amax(1).repeat(len(rows), 1)
+        real, worth = mass.flatten().nonzero()[:, 0], mass.new_zeros(len(rows), len(known))
         for some in real.split(max(_AT_ONCE // table.shape[1], 64)) if len(real) else ():
-            best[some] = best_of(rows[some])
+            worth[some] = worth_of(rows[some], mass.flatten(0, 1)[some])
     else:
-        best = best_of(rows)
-    best = best.view(*crop.shape[:2], -1).float().to(mass)
-    order = deal(mass * (best if noise is None else with_gumbel(best, noise)))
+        worth = worth_of(rows, mass.flatten(0, 1))
+    order = deal(worth.view(*crop.shape[:2], -1))
     own = torch.einsum("btk,tvk->btv", crop.gather(1, order[..., None].expand_as(crop)), weights)
     return order, own.reshape(*order.shape, 1, *known.shape[1:3])

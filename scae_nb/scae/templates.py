@@ -46,7 +46,7 @@ class Flat(Tinted):
     def __call__(self, logits: Tensor, color: Tensor) -> Tensor:
         return color.expand(*color.shape[:-2], *logits.shape[-2:])
 
-# %% ../../nbs/2_scae/04_templates.ipynb #229df02b
+# %% ../../nbs/2_scae/04_templates.ipynb #ffd9d129
 _COOL = 0.25
 
 
@@ -120,9 +120,13 @@ class Templates(nn.Module):
 
     def forward(
         self,
-        choice: Float[Tensor, "*batch template"],  # one-hot; a matrix product lets a gradient reach the choice
+        choice: Tensor | slice,  # one-hot, so that a gradient reaches it; or a slice, if capsule m draws template m
         color: Float[Tensor, "*batch channel"],
     ) -> Float[Tensor, "*batch 1+channel h w"]:
         "The chosen templates, painted."
-        alpha, logits = (torch.tensordot(choice, each, 1) for each in (self.alpha()[:, None], self.color_logits()))
-        return torch.cat([alpha, self.painter(logits, color[..., None, None])], -3)
+        alpha, logits = (
+            each[choice] if isinstance(choice, slice) else torch.tensordot(choice, each, 1)
+            for each in (self.alpha()[:, None], self.color_logits())
+        )
+        painted = self.painter(logits, color[..., None, None])
+        return torch.cat([alpha.expand(*painted.shape[:-3], -1, -1, -1), painted], -3)

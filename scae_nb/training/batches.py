@@ -93,7 +93,7 @@ class Batches(DataLoader):
         numbered = enumerate(self.grouped(items, own), self.drawn - step % length)
         self._window = {number: [items[index] for index in group] for number, group in numbered}
 
-# %% ../../nbs/7_training/03_batches.ipynb #098c66e5
+# %% ../../nbs/7_training/03_batches.ipynb #4260a309
 class LabelledBatches(Batches):
     "Images and their labels, from `Examples`."
 
@@ -101,4 +101,5 @@ class LabelledBatches(Batches):
         return tuple(self.dataset.take(items))
 
     def grouped(self, items: list[Any], size: int) -> list[list[int]]:
+        self.dataset.shelf.fetch(items)  # reading is quicker in bulk
         return _in_order(len(items), size)

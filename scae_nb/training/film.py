@@ -59,14 +59,14 @@ class Film(Callback):
             write_whole(self.gif, file.getvalue())
             shutil.rmtree(self.frames.rename(self.frames.with_name(".used")))  # renamed, so that none is left alone
 
-# %% ../../nbs/7_training/10_film.ipynb #a96c006d
+# %% ../../nbs/7_training/10_film.ipynb #8694f521
 class TemplateFilm(Film):
-    "Draw an SCAE's templates about thirty times in a fit."
+    "Draw an SCAE's templates about twenty times in a fit."
 
     file, frame = "templates.gif", -1
 
     def after_batch(self) -> None:
-        if (frame := int(30 * self.pct_train**0.5)) != self.frame:
+        if (frame := int(20 * self.pct_train**0.5)) != self.frame:
             self.frame = frame
             self.shoot(f"Step {self.train_iter:,}")
 

@@ -95,8 +95,8 @@ def gains_by_bfloat16(model: nn.Module) -> bool:
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported())
 
-# %% ../../nbs/7_training/09_networks.ipynb #16949997
-_VALIDATION = 1000  # held-out images that each epoch's metrics use
+# %% ../../nbs/7_training/09_networks.ipynb #d2555930
+_VALIDATION = 512  # held-out images that each epoch's metrics use
 
 
 def _itself(loss: Tensor, *_: Any) -> Tensor:

@@ -19,13 +19,13 @@ from ..gconv.gans import GAN
 from ..scae.model import SCAE
 from .recipe import Recipe, SCAERecipe
 
-# %% ../../nbs/7_training/08_optimizers.ipynb #dec74d1e
+# %% ../../nbs/7_training/08_optimizers.ipynb #6560ce1f
 def _plain(recipe: Recipe) -> Callable[..., torch.optim.Optimizer]:
     if recipe.optimizer == "adam":
         return partial(torch.optim.AdamW, betas=(recipe.momentum, 0.99), weight_decay=0.0, fused=True)
     if recipe.optimizer == "sgd":
         return partial(torch.optim.SGD, momentum=recipe.momentum, fused=True)
-    return partial(torch.optim.RMSprop, alpha=0.9, momentum=recipe.momentum)
+    return partial(torch.optim.RMSprop, alpha=0.9, momentum=recipe.momentum, foreach=True)
 
 
 def _set_apart(model: nn.Module) -> nn.Module | None:

@@ -56,7 +56,7 @@ def recipe_kind(kind: type[nn.Module]) -> type[Recipe]:
     "The class of recipe for a class of model."
     return SCAERecipe if issubclass(kind, SCAE) else NetworkRecipe
 
-# %% ../../nbs/7_training/01_recipe.ipynb #29619e44
+# %% ../../nbs/7_training/01_recipe.ipynb #f948edd3
 _DIGITS = {"batch_size": 128, "lr": 0.01, "weight_decay": 0.2}
 _PHOTOS = {"batch_size": 128, "lr": 0.05, "optimizer": "sgd", "schedule": "flat", "shift": 4, "flip": True}
 _NETWORKS: dict[str, tuple[int, dict[str, Any]]] = {  # by the start of a name: its epochs and its settings
@@ -66,7 +66,7 @@ _NETWORKS: dict[str, tuple[int, dict[str, Any]]] = {  # by the start of a name: 
     ),
     "capsnet": (30, {"batch_size": 64, "lr": 1e-3, "shift": 2}),
     "p4cnn-best": (
-        150,
+        200,
         _DIGITS
         | {"batch_size": 64, "lr": 1.5e-3, "angle": 180, "stretch": 0.1, "bend": 0.4, "gamma": 0.6, "erase": 0.22},
     ),

@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['Pass', 'Replay', 'QuickLearner']
 
-# %% ../../nbs/7_training/13_replay.ipynb #2d8e2a03
+# %% ../../nbs/7_training/13_replay.ipynb #b7f271e6
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -78,7 +77,7 @@ class Replay:
         graph.replay()
         return outputs
 
-# %% ../../nbs/7_training/13_replay.ipynb #4acaeeac
+# %% ../../nbs/7_training/13_replay.ipynb #fd4d880f
 class _Late:
     def __init__(self) -> None:
         self.last: tuple[Tensor, Any] | None = None
@@ -91,10 +90,14 @@ class _Late:
 
 
 class _Smooth(AvgSmoothLoss):
-    def accumulate(self, learn: Learner) -> None:
-        super().accumulate(SimpleNamespace(loss=learn.known_loss))
+    value = torch.tensor(0.0)
 
-# %% ../../nbs/7_training/13_replay.ipynb #26da1955
+    def accumulate(self, learn: Learner) -> None:
+        self.count += 1
+        self.val: float = self.beta * float(self.val) + (1 - self.beta) * learn.known_loss.item()
+        self.value = torch.tensor(self.val / (1 - self.beta**self.count))
+
+# %% ../../nbs/7_training/13_replay.ipynb #3bcec1a0
 _BETWEEN = {"after_pred", "after_loss", "before_backward", "after_backward"}
 
 
@@ -119,6 +122,10 @@ class QuickLearner(Learner):
         "The latest loss that can be read without waiting."
         loss: Tensor = self.loss if self.late_loss is None else self.late_loss
         return loss
+
+    def __call__(self, events: Any) -> None:
+        for name in [events] if isinstance(events, str) else events:
+            self._call_one(name)
 
     def _call_one(self, event_name: str) -> None:
         if self.cbs.items != self._roll[0] or event_name in ("before_fit", "before_epoch"):

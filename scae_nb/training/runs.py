@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['fit', 'train']
 
-# %% ../../nbs/7_training/07_runs.ipynb #e3b08974
+# %% ../../nbs/7_training/07_runs.ipynb #664ac415
 import json
 import math
 import sys
@@ -35,11 +35,19 @@ from .callbacks import Clock
 from .checkpoints import RESUME_FILE, Checkpoint, Checkpoints, read_checkpoint, stopping_politely
 from .film import Film, TemplateFilm
 from .learner import learner, learner_of
-from .recipe import default_length, recipe_kind
+from .recipe import Recipe, default_length, recipe_kind
 
-# %% ../../nbs/7_training/07_runs.ipynb #07996f1b
+# %% ../../nbs/7_training/07_runs.ipynb #51c01be1
 _SLICES = 8  # the epochs of a run that is timed
 _WARM_UP = 0.1  # the share of a run in which the learning rate rises
+
+
+def _rate(recipe: Recipe, share: float) -> float:
+    "The rate at a share of the run. One cycle is fastai's, in plain floats, which are quicker."
+    if recipe.schedule == "flat":
+        return float(recipe.lr * 0.1 ** sum(share >= cut for cut in recipe.cuts))
+    low, away = (0.04, 1 - share / _WARM_UP) if share < _WARM_UP else (1e-5, (share - _WARM_UP) / (1 - _WARM_UP))
+    return recipe.lr * (low + (1 - low) * (1 + math.cos(math.pi * min(away, 1))) / 2)
 
 
 def fit(
@@ -52,12 +60,7 @@ def fit(
     "Train on the recipe's schedule, for some epochs or else for some seconds."
     epoch, share = (resumed.progress.epoch, resumed.progress.share) if resumed else (0, 0.0)
     cbs, epochs = cbs if epochs else (*cbs, Clock(seconds, share)), epochs or min(_SLICES, math.ceil(seconds / 15))
-    recipe = learn.recipe
-    if recipe.schedule == "flat":
-        rate = ParamScheduler({"lr": lambda share: recipe.lr * 0.1 ** sum(share >= cut for cut in recipe.cuts)})
-        learn.fit(epochs, cbs=[rate, *cbs], start_epoch=epoch)
-    else:
-        learn.fit_one_cycle(epochs, pct_start=_WARM_UP, moms=[recipe.momentum] * 3, cbs=list(cbs), start_epoch=epoch)
+    learn.fit(epochs, cbs=[ParamScheduler({"lr": partial(_rate, learn.recipe)}), *cbs], start_epoch=epoch)
 
 # %% ../../nbs/7_training/07_runs.ipynb #45c40650
 def _say(text: str) -> None:
