@@ -36,6 +36,12 @@ def step(form: Callable[..., torch.Tensor], drawing: Drawing, images: torch.Tens
     return sums, *torch.autograd.grad(sums, free, sums.detach())
 
 
+def replayed(run: Callable[[], object]) -> Callable[[], None]:
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        run()
+    return graph.replay
+
+
 def rows(options):
     forms = {"fused": totals, "plain": plain_totals}
     forms |= {"compiled": torch.compile(plain_totals, dynamic=False)} if DEVICE == "cuda" else {}
@@ -48,3 +54,10 @@ def rows(options):
         for key in ms:
             figures |= {f"{key} ms": ms[key], f"{key} ratio": ms[key] / figures["ms"], f"{key} MB": peak_mb(steps[key])}
         yield name, figures
+        if DEVICE == "cuda":  # as training runs it, without Python between the kernels
+            ms = median_ms({key: replayed(each) for key, each in steps.items()}, DEVICE, 30)
+            ours = ms.pop("fused")
+            others = {
+                f"{key} {what}": value for key in ms for what, value in (("ms", ms[key]), ("ratio", ms[key] / ours))
+            }
+            yield "The same, replayed as graphs", {"ms": ours} | others

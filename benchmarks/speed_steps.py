@@ -107,6 +107,7 @@ def overhead(options):
     for source in ("mnist", photos):
         for name in ("scae", "capsnet-lite", "p4cnn"):
             spent.clear()
+            minutes = 2 if name == "scae" else 1  # an SCAE's default; the others' is longer still
             with (
                 timed("_do_fit"),
                 timed("_do_one_batch"),
@@ -114,11 +115,11 @@ def overhead(options):
                 redirect_stdout(StringIO()),
                 redirect_stderr(StringIO()),
             ):
-                learn = train(str(source), options.scratch / f"{name}-{Path(source).name}", model=name, minutes=1)
+                learn = train(str(source), options.scratch / f"{name}-{Path(source).name}", model=name, minutes=minutes)
             share = 1 - (spent["_do_one_batch"] - spent["_call_one"]) / spent["_do_fit"]
             yield (
                 f"{name}, {Path(source).name}",
-                {"seconds": spent["_do_fit"], "steps": learn.train_iter, "share": share},
+                {"minutes": minutes, "seconds of fit": spent["_do_fit"], "steps": learn.train_iter, "share": share},
             )
 
 

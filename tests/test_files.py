@@ -215,3 +215,20 @@ def test_an_array_file_is_read_piece_by_piece(tmp_path, order):
     assert peak < array.nbytes / 10
     assert_close(last, torch.tensor(array[1500]).permute(2, 0, 1) / 255)
     assert_close(sn.read_images(np.load(tmp_path / "a.npy", mmap_mode="r")[1000:])[500], last)
+
+
+def test_large_files_read_together_as_they_do_alone(tmp_path):
+    for index in range(3):
+        Image.fromarray(np.random.default_rng(index).integers(256, size=(200, 300, 3), dtype=np.uint8)).save(
+            tmp_path / f"{index}.png"
+        )
+    assert all(
+        map(torch.equal, sn.read_images(tmp_path).take([2, 0, 1]), [sn.read_images(tmp_path)[i] for i in (2, 0, 1)])
+    )
+
+
+@pytest.mark.parametrize("shape", [(5, 6, 7), (5, 3, 6, 7), (5, 6, 7, 3), (5, 6, 7, 4), (2, 2, 5, 3), (5, 1, 200, 7)])
+@pytest.mark.parametrize("kind", [np.asarray, torch.as_tensor])
+def test_an_array_reads_together_as_it_does_alone(shape, kind):
+    images = sn.read_images(kind(np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)))
+    torch.testing.assert_close(images.take([1, 0]), [images[1], images[0]])

@@ -17,7 +17,7 @@ sides = st.integers(1, 23)
 
 def compare(drawing, images, sharpness, **tolerance):
     fused, plain = totals(drawing, images, sharpness), plain_totals(drawing, images, sharpness)
-    assert "scae_nb" in fused.grad_fn.name()
+    assert "Fused" in fused.grad_fn.name()
     assert_close(fused, plain, **tolerance)
     probe, inputs = torch.randn_like(plain), [*drawing[:4], sharpness]
     assert_close(

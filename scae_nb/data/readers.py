@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['SPLITS', 'Wanted', 'Reader', 'ImageFiles', 'Grids', 'Arrays']
 
-# %% ../../nbs/1_data/09_readers.ipynb #ad67f2e0
+# %% ../../nbs/1_data/09_readers.ipynb #a1eff71c
 import mmap
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -92,7 +93,7 @@ class Reader(Images):
             image = F.interpolate(image[None], smaller, mode="bilinear", antialias=True)[0].clamp(0, 1)
         return image.contiguous().numpy(), size
 
-# %% ../../nbs/1_data/09_readers.ipynb #241f1dfc
+# %% ../../nbs/1_data/09_readers.ipynb #db41f87c
 def _palette_of(paths: Sequence[str | Path]) -> Palette:
     colors: set[int] = set()
     for path in paths:
@@ -111,6 +112,11 @@ def _palette_of(paths: Sequence[str | Path]) -> Palette:
 
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLITS |= dict.fromkeys(["val", "valid", "validation"], "valid")
+
+
+def _is_large(path: str | Path) -> bool:
+    with reading(path):
+        return os.path.getsize(path) > 50_000
 
 
 class ImageFiles(Reader):
@@ -146,6 +152,13 @@ class ImageFiles(Reader):
         image, size = self._spool.get(index, super()._load)
         self._factors[index] = size[1] / image.shape[-1], size[0] / image.shape[-2]
         return image, size
+
+    def take(self, indices: Sequence[int]) -> list[Tensor]:
+        # Pillow decodes outside Python's lock, so threads help with large files. With small ones they only wait.
+        if len(indices) > 1 and not self._factors[indices[0], 0] and _is_large(self.paths[indices[0]]):
+            with ThreadPoolExecutor(min(torch.get_num_threads(), 4)) as threads:
+                return list(threads.map(self.__getitem__, indices))
+        return super().take(indices)
 
     def factor(self, index: int) -> tuple[float, float]:
         across, down = self._factors[index].tolist()

@@ -31,7 +31,7 @@ def room_on(device: torch.device, otherwise: int = 0) -> int:
     "The bytes that a shelf may take: a quarter of a GPU's free memory."
     return torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else otherwise
 
-# %% ../../nbs/1_data/18_shelf.ipynb #7dcb5757
+# %% ../../nbs/1_data/18_shelf.ipynb #992455b3
 class Shelf:
     "Keeps images on a `device`, in up to `room` bytes, and perhaps in a narrower `dtype`."
 
@@ -67,7 +67,10 @@ class Shelf:
         known, most = self.known[places], sizes.max(0)
         height, width = (most if (sizes == most).all() else -(-most // step) * step).tolist()
         if known.all() and (height, width) == self.kept.shape[-2:]:
-            return self.kept.index_select(0, sent(places, device)), mask_of(sent(sizes, device), (height, width))
+            batch = self.kept.index_select(0, sent(places, device))
+            if (sizes == (height, width)).all():
+                return batch, batch.new_ones(len(batch), height, width, dtype=torch.bool)
+            return batch, mask_of(sent(sizes, device), (height, width))
         batch = self.kept.new_zeros(len(places), *self.kept.shape[1:-2], height, width)
         if known.any():
             kept = self.kept[..., :height, :width].index_select(0, sent(places[known], device))

@@ -253,23 +253,25 @@ def _totals_backward(
         import_module("scae_nb.scae.gpu_renderer").backward(drawing, images, sharpness, totals, d_totals, *gradients)
     return gradients
 
-# %% ../../nbs/2_scae/07_kernel.ipynb #17901f0d
-def _remember(ctx: Any, inputs: tuple[list[Tensor], Tensor, Tensor], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[0], *inputs[1:], output)
+# %% ../../nbs/2_scae/07_kernel.ipynb #49ddbdcc
+class _Fused(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, images: Tensor, sharpness: Tensor, *drawing: Tensor) -> Totals:
+        totals: Tensor = _totals(list(drawing), images, sharpness)
+        ctx.save_for_backward(images, sharpness, totals, *drawing)
+        return totals
 
-
-@torch.no_grad()
-def _differentiate(ctx: Any, d_totals: Tensor) -> tuple[list[Tensor | None], None, Tensor]:
-    *drawing, images, sharpness, totals = ctx.saved_tensors
-    d_sprites, d = _totals_backward(drawing, images, sharpness, totals, d_totals)
-    return [d_sprites, d[..., :6].unflatten(2, (2, 3)), d[..., 6], d[..., 7], None, None], None, d[..., 8].sum()
-
-
-torch.library.register_autograd(_totals, _differentiate, setup_context=_remember)
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, d_totals: Tensor) -> tuple[Tensor | None, ...]:
+        images, sharpness, totals, *drawing = ctx.saved_tensors
+        d_sprites, d = _totals_backward(drawing, images, sharpness, totals, d_totals)
+        d_sharpness = d[..., 8].sum() if ctx.needs_input_grad[1] else None
+        return None, d_sharpness, d_sprites, d[..., :6].unflatten(2, (2, 3)), d[..., 6], d[..., 7], None, None
 
 
 def totals(drawing: Drawing, images: Tensor, sharpness: Tensor) -> Totals:
     "`plain_totals`, from a kernel, unless the images themselves need a gradient."
     fused = has_kernels(images) and drawing.sprites.element_size() >= 4 and not images.requires_grad
-    result: Tensor = _totals(list(drawing), images, sharpness) if fused else plain_totals(drawing, images, sharpness)
+    result: Tensor = _Fused.apply(images, sharpness, *drawing) if fused else plain_totals(drawing, images, sharpness)
     return result

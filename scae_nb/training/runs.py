@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['fit', 'train']
 
-# %% ../../nbs/7_training/07_runs.ipynb #664ac415
+# %% ../../nbs/7_training/07_runs.ipynb #30fa67b4
 import json
 import math
 import sys
@@ -25,6 +25,7 @@ from filelock import FileLock, Timeout
 from ..analysis.gallery import PICTURES
 from ..analysis.report import REPORT_FILE, write_report
 from ..data.classifier import Classifier
+from ..data.images import Images
 from ..data.sources import is_named, planned_splits
 from ..gconv.gans import GAN
 from ..models.build import PRESETS
@@ -62,7 +63,7 @@ def fit(
     cbs, epochs = cbs if epochs else (*cbs, Clock(seconds, share)), epochs or min(_SLICES, math.ceil(seconds / 15))
     learn.fit(epochs, cbs=[ParamScheduler({"lr": partial(_rate, learn.recipe)}), *cbs], start_epoch=epoch)
 
-# %% ../../nbs/7_training/07_runs.ipynb #45c40650
+# %% ../../nbs/7_training/07_runs.ipynb #f5f58e0f
 def _say(text: str) -> None:
     if team.rank() == 0:
         print(text, file=sys.stderr)
@@ -83,6 +84,13 @@ def _found_in(run: Path, resume: bool) -> Checkpoint | None:
     return None
 
 
+def _read_all(*datasets: Images) -> None:
+    "So that a damaged file is found before training, and not hours into it."
+    for images in datasets:
+        for start in range(0, len(images), 64):
+            images.take(range(start, min(start + 64, len(images))))
+
+
 def _begin(source: str, given: dict[str, Any]) -> tuple[Learner, dict[str, Any]]:
     "A new run's learner and plan."
     given = {"model": "scae", "seed": 0, **given}
@@ -93,7 +101,7 @@ def _begin(source: str, given: dict[str, Any]) -> tuple[Learner, dict[str, Any]]
         given | ({} if given.keys() & {"epochs", "minutes"} else default_length(learn.model)),
     )
     if not is_named(source):
-        team.by_leader(lambda: sum(1 for each in (images, learn.test_images) for _ in each))
+        team.by_leader(partial(_read_all, images, learn.test_images))
     plan = {"n_images": [len(images), len(learn.test_images)], "n_sprites": learn.n_sprites}
     return learn, plan | {"given": given, "recipe": asdict(learn.recipe)}
 
