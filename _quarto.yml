@@ -6,6 +6,8 @@ format:
     theme: [cosmo, site.scss]
     html-math-method: mathml
     toc: true
+    grid:
+      body-width: 1000px
     keep-md: true
   commonmark: default
 

@@ -32,7 +32,7 @@ def beside(learn, name: str, options) -> dict:
         key: each["training_step"](name, DEVICE) for key, each in options.yardsticks.items() if name in each["MODELS"]
     }
     ours, theirs = [], []
-    for _ in range(3):
+    for _ in range(5):
         ours.append(step_ms(learn))
         theirs.append(median_ms(others, DEVICE, 30 if DEVICE == "cuda" else 2))
     figures = {"ms": statistics.median(ours), "MB": peak_mb(one_step(learn))}

@@ -1286,6 +1286,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                            'scae_nb/training/replay.py'),
                                          'scae_nb.training.replay.QuickLearner._do_one_batch': ( '7_training/replay.html#quicklearner._do_one_batch',
                                                                                                  'scae_nb/training/replay.py'),
+                                         'scae_nb.training.replay.QuickLearner._end_cleanup': ( '7_training/replay.html#quicklearner._end_cleanup',
+                                                                                                'scae_nb/training/replay.py'),
                                          'scae_nb.training.replay.QuickLearner.known_loss': ( '7_training/replay.html#quicklearner.known_loss',
                                                                                               'scae_nb/training/replay.py'),
                                          'scae_nb.training.replay.Replay': ('7_training/replay.html#replay', 'scae_nb/training/replay.py'),

@@ -1,5 +1,6 @@
 """The built site in `_docs/`. `make check-site` builds it and runs these."""
 
+import json
 import re
 import sys
 from html.parser import HTMLParser
@@ -39,8 +40,12 @@ class Page(HTMLParser):
 PAGES = {path: Page(path) for path in SITE.rglob("*.html") if "site_libs" not in path.parts}
 
 
-def test_every_notebook_has_a_page():
-    assert len(PAGES) == len([each for each in ROOT.glob("nbs/**/*.ipynb") if ".ipynb_checkpoints" not in each.parts])
+def test_every_notebook_has_a_page_and_loses_no_text_below_its_title():
+    notebooks = [each for each in ROOT.glob("nbs/**/*.ipynb") if ".ipynb_checkpoints" not in each.parts]
+    assert len(PAGES) == len(notebooks)
+    for each in notebooks:
+        title = json.loads(each.read_bytes())["cells"][0]["source"]
+        assert all(line.startswith(("#", ">", "- skip_", "\n")) for line in title), each.name
 
 
 def test_no_link_is_broken():
@@ -56,6 +61,10 @@ def test_no_link_is_broken():
 def test_no_formula_is_raw_and_no_widget_empty():
     assert not [path.name for path, page in PAGES.items() if re.search(r"\$\$|\$\S[^$\n]*\$|\\[a-z]{3,}", page.prose)]
     assert not [path.name for path, page in PAGES.items() if "vnd.jupyter.widget" in page.source]
+
+
+def test_no_page_loads_a_script_from_elsewhere():
+    assert not [path.name for path, page in PAGES.items() if re.search('<script[^>]* src="http', page.source)]
 
 
 def test_every_notebook_that_develops_a_model_has_a_picture():

@@ -87,3 +87,14 @@ def test_a_page_runs(page, scae, tmp_path, monkeypatch):
 
 def test_the_readme_is_the_front_page():
     assert blocks_of((ROOT / "README.md").read_text("utf-8")) == blocks_in("index")
+
+
+@pytest.mark.parametrize("page", ["08_commands", "09_settings", "12_results"])
+def test_a_page_that_code_makes_is_not_stale(page, monkeypatch, capsys):
+    monkeypatch.chdir(ROOT / "nbs/guides")
+    cells = [each for each in json.loads(Path(f"{page}.ipynb").read_bytes())["cells"] if each["cell_type"] == "code"]
+    made = []
+    monkeypatch.setattr("IPython.display.Markdown", made.append)
+    exec("\n".join("".join(each["source"]) for each in cells), {})
+    stored = "".join("".join(each.get("text") or each["data"]["text/markdown"]) for each in cells[-1]["outputs"])
+    assert stored.split() == "".join([*made, capsys.readouterr().out]).split()

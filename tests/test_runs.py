@@ -153,6 +153,13 @@ def test_a_run_of_every_format_opens_and_resumes(scae, run):
     assert read_checkpoint(Path("run")).progress.finished
 
 
+@pytest.mark.parametrize("run", sorted(SAVED.glob("*/classifier")), ids=lambda path: path.parent.name)
+def test_a_classifier_of_every_format_opens(run):
+    model, expected = sn.load(run), load_file(run / "expected.safetensors")
+    assert_close(model(expected["images"]), expected["outputs"], atol=1e-4, rtol=0)
+    assert model.class_names == ["cat", "dog"]
+
+
 def test_newer_and_damaged_files_are_refused(tmp_path):
     original, path = SAVED / "format-1/model.safetensors", tmp_path / "model.safetensors"
     data = original.read_bytes()
