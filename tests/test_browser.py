@@ -27,7 +27,7 @@ def changes(picture, action):
 def test_the_explorer_and_the_live_picture_in_jupyterlab(tmp_path):
     cells = [
         'import scae_nb as sn; sn.explore(sn.pretrained(), "composites")',
-        "learn = sn.learner(sn.shapes(20), batch_size=6); learn.fit(1)",
+        "learn = sn.learner(sn.shapes(20), batch_size=6); learn.fit(1); learn.validate(); 'finished'.upper()",
     ]
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
     nbformat.write(
@@ -73,6 +73,7 @@ def test_the_explorer_and_the_live_picture_in_jupyterlab(tmp_path):
         page.evaluate(
             "['move-cursor-down', 'run-cell'].forEach(each => jupyterapp.commands.execute(`notebook:${each}`))"
         )
+        expect(page.get_by_text("'FINISHED'")).to_be_visible()
         expect(page.locator(".jp-RenderedImage img")).to_have_count(1)
 
 

@@ -34,7 +34,7 @@ def test_a_blank_image_and_a_damaged_file_leave_the_explorer_working(photos):
     (photos / "01.png").write_bytes((photos / "01.png").read_bytes()[:200])
     explorer = sn.explore(sn.pretrained(), photos)
     explorer.number.value = 1
-    assert "Cannot read" in explorer.view.value
+    assert "Cannot read" in explorer.view.value and explorer.subject.disabled
     explorer.number.value = 2
     assert "Part 0 draws" in explorer.view.value
     with pytest.raises(ValueError, match="GAN"):

@@ -26,7 +26,7 @@ from ..gconv.gans import GAN
 from ..scae.model import SCAE
 from .replay import QuickLearner
 
-# %% ../../nbs/7_training/12_showing.ipynb #01ae7e99
+# %% ../../nbs/7_training/12_showing.ipynb #481df4b0
 class Live(Callback):
     "Keep a picture of the model up to date below the cell."
 
@@ -42,7 +42,8 @@ class Live(Callback):
             self.draw()
 
     def after_fit(self) -> None:
-        self.draw()
+        if self.handle is not None:  # `get_preds` and `validate` send this event too
+            self.draw()
         self.handle = None
 
     def draw(self) -> None:

@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['app', 'Run', 'Refine', 'train', 'predict', 'evaluate', 'export', 'serve', 'main']
 
-# %% ../../nbs/8_ui/01_cli.ipynb #df76f0b1
-import atexit
+# %% ../../nbs/8_ui/01_cli.ipynb #d4a25262
 import gc
 import json
 import math
@@ -50,7 +49,7 @@ def _setting(text: str) -> tuple[str, Any]:
     except json.JSONDecodeError:
         return key, value
 
-# %% ../../nbs/8_ui/01_cli.ipynb #ef524945
+# %% ../../nbs/8_ui/01_cli.ipynb #7c07efe7
 @app.command()
 def train(
     source: Annotated[str, Argument(help=_SOURCE)],
@@ -96,9 +95,12 @@ def train(
 @app.command()
 def predict(run: Run, source: Annotated[str, Argument(help=_SOURCE)], refine: Refine = None) -> None:
     "Print each image's parts and objects, or its label and scores, one JSON object a line."
+    gc.disable()  # imports make a million objects that stay, and sweeping them would take a fifth of the start
     from scae_nb.models.saving import load
     from scae_nb.ui.scoring import json_lines
 
+    gc.freeze()
+    gc.enable()
     sys.stdout.writelines(json_lines(load(run), source, refine))
 
 
@@ -163,11 +165,9 @@ def serve(
     load(run := run or PRETRAINED)  # so that a mistake is reported here, and not in the browser
     serve(run, source, host, port)
 
-# %% ../../nbs/8_ui/01_cli.ipynb #0c09e1c2
+# %% ../../nbs/8_ui/01_cli.ipynb #86e089af
 def main() -> None:
     "The `scae` command."
-    gc.set_threshold(50_000)  # imports make millions of objects that stay, and sweeping them takes a fifth of the start
-    atexit.register(gc.freeze)
     try:
         app(prog_name="scae")
     except (ValueError, OSError) as error:

@@ -33,7 +33,7 @@ def _widget(label: str, control: Control, value: Any) -> Any:
         return widgets.Dropdown(options=control.options, **common)
     return (widgets.Checkbox if isinstance(value, bool) else widgets.ColorPicker)(**common)
 
-# %% ../../nbs/8_ui/07_explorer.ipynb #45cf5b2d
+# %% ../../nbs/8_ui/07_explorer.ipynb #aef2770b
 class Explorer(widgets.VBox):
     "Step through images, and change what a model made of them. `controls` holds the widgets, by label."
 
@@ -57,6 +57,7 @@ class Explorer(widgets.VBox):
         super().__init__([top, self.view, self.panel, *below])
         back.on_click(lambda _: setattr(self.number, "value", self.number.value - 1))
         forth.on_click(lambda _: setattr(self.number, "value", self.number.value + 1))
+        self.reset = reset
         reset.on_click(self._reset)
         self.number.observe(self._open, "value")
         self.subject.observe(self._pick, "value")
@@ -71,12 +72,13 @@ class Explorer(widgets.VBox):
 
     def _open(self, _: Any = None) -> None:
         index = self.number.value
+        self.subject.disabled = self.reset.disabled = True
         try:
             self.bench = self.benches.get(index) or self.kind(self.model, self.images[index])
         except ValueError as error:  # one bad file should not hide the others
             self.view.value, self.panel.children = html("text", text=str(error)), ()
             return
-        self.benches[index] = self.bench
+        self.benches[index], self.subject.disabled, self.reset.disabled = self.bench, False, False
         self.subject.unobserve(self._pick, "value")
         self.subject.options, self.subject.index = self.bench.subjects, 0
         self.subject.observe(self._pick, "value")
