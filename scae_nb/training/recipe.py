@@ -16,18 +16,18 @@ from ..data.settings import Between, check_fields
 from ..gconv.gans import GAN
 from ..scae.model import SCAE
 
-# %% ../../nbs/7_training/01_recipe.ipynb #df18fc6f
+# %% ../../nbs/7_training/01_recipe.ipynb #2b976b17
 @dataclass(frozen=True)
 class Recipe:
     "The settings of training that every model has."
 
     batch_size: Annotated[int, Between(1, 65536)] = 16  # several processes split it between them
     lr: Annotated[float, Between(1e-9)] = 2e-3  # the networks' peak learning rate
-    optimizer: Literal["adam", "rmsprop", "sgd"] = "adam"  # or rmsprop, or sgd
-    schedule: Literal["one-cycle", "flat"] = "one-cycle"  # of `scae train`; or flat
+    optimizer: Literal["adam", "rmsprop", "sgd"] = "adam"  # "adam", "rmsprop" or "sgd"
+    schedule: Literal["one-cycle", "flat"] = "one-cycle"  # "one-cycle" or "flat", for `scae train`
     cuts: tuple[Annotated[float, Between(0, 1)], ...] = ()  # shares of a flat run at which the rate falls tenfold
     momentum: Annotated[float, Between(0, 0.999)] = 0.9  # for Adam, the decay of its first moment
-    weight_decay: Annotated[float, Between(0)] = 0.0  # never for templates
+    weight_decay: Annotated[float, Between(0)] = 0.0  # on all weights but an SCAE's templates
     bfloat16: bool | None = None  # for training steps; None uses it where it is quicker
     compile: bool = False  # on a GPU, pass steps through `torch.compile`, which first takes a minute or two
     checkpoint_seconds: Annotated[float, Between(0)] = 30.0  # between the checkpoints of `scae train`
