@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Explorer', 'explore']
 
-# %% ../../nbs/8_ui/07_explorer.ipynb #3cb0d56d
+# %% ../../nbs/8_ui/07_explorer.ipynb #821283dd
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,8 @@ from ..analysis.pictures import show_templates
 from ..analysis.review import name_of
 from ..data.classifier import Classifier
 from ..data.sources import read_images
+from ..gconv.digits import GroupNet
+from ..gconv.layers import frozen
 from ..scae.mixture import Scene
 from ..scae.model import SCAE
 from .benches import Control, SceneBench, bench_for
@@ -33,12 +35,13 @@ def _widget(label: str, control: Control, value: Any) -> Any:
         return widgets.Dropdown(options=control.options, **common)
     return (widgets.Checkbox if isinstance(value, bool) else widgets.ColorPicker)(**common)
 
-# %% ../../nbs/8_ui/07_explorer.ipynb #aef2770b
+# %% ../../nbs/8_ui/07_explorer.ipynb #623582b9
 class Explorer(widgets.VBox):
     "Step through images, and change what a model made of them. `controls` holds the widgets, by label."
 
     def __init__(self, model: SCAE | Classifier, source: Any) -> None:
-        self.kind, self.model, self.images = bench_for(model), model, read_images(source, like=model)
+        self.kind, self.images = bench_for(model), read_images(source, like=model)
+        self.model = frozen(model) if isinstance(model, GroupNet) else model
         self.benches: dict[int, Any] = {}
         self.controls: dict[str, Any] = {}
         narrow, wrap = {"width": "200px"}, {"flex_flow": "row wrap"}
