@@ -1233,8 +1233,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                         'scae_nb/training/networks.py'),
                                            'scae_nb.training.networks._Loss.of': ( '7_training/networks.html#_loss.of',
                                                                                    'scae_nb/training/networks.py'),
-                                           'scae_nb.training.networks._itself': ( '7_training/networks.html#_itself',
-                                                                                  'scae_nb/training/networks.py'),
                                            'scae_nb.training.networks.gains_by_bfloat16': ( '7_training/networks.html#gains_by_bfloat16',
                                                                                             'scae_nb/training/networks.py'),
                                            'scae_nb.training.networks.network_parts': ( '7_training/networks.html#network_parts',

@@ -35,12 +35,11 @@ def with_logistic(logits: Tensor, noise: float | Tensor = 1.0) -> Tensor:
     "The logits of a yes or no plus logistic noise."
     return logits + (noise * _uniform(logits).logit()).to(logits.dtype)
 
-# %% ../../nbs/2_scae/01_choices.ipynb #0fca99ac
+# %% ../../nbs/2_scae/01_choices.ipynb #bb2a5c33
 def gumbel_sigmoid(logits: Tensor, temperature: float | Tensor) -> Tensor:
     "A soft yes or no, which is over a half with probability sigmoid(`logits`)."
-    return (
-        (with_logistic(logits) / temperature).clamp_min(-30).sigmoid()
-    )  # any smaller soon turns denormal, which is slow
+    floor = -30  # any smaller soon turns denormal, which is slow
+    return (with_logistic(logits) / temperature).clamp_min(floor).sigmoid()
 
 
 def hard_softmax(logits: Float[Tensor, "*batch option"]) -> Float[Tensor, "*batch option"]:

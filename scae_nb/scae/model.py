@@ -69,7 +69,7 @@ def _on_canvas(pixels: Tensor, mask: Tensor, config: SCAEConfig, random: bool) -
     mask, moved = mask_of(size_of(mask) + 2 * margin, canvas), _windows(padded, 2 * margin - corner, canvas)
     return (moved + backdrop) * mask[:, None], mask, corner
 
-# %% ../../nbs/2_scae/24_model.ipynb #ef62a72a
+# %% ../../nbs/2_scae/24_model.ipynb #0ec25f80
 class SCAE(Mixed):
     "A stacked capsule autoencoder: it explains images as posed, coloured templates, and the objects that they form."
 
@@ -247,8 +247,6 @@ class SCAE(Mixed):
             )
         if config.shift:
             capsules.parts.pose = capsules.parts.pose - F.pad(corner[:, None, :, None], (2, 0))
-            strength = _windows(
-                reading.relief.strength, corner, mask.shape[1:]
-            )  # the loss reads it by the image's pixels
+            strength = _windows(reading.relief.strength, corner, mask.shape[1:])  # for the loss, without the margin
             reading = reading._replace(relief=reading.relief._replace(strength=strength))
         return Scene(capsules.parts, size_of(mask), (mask.shape[1], mask.shape[2])), capsules, reading

@@ -53,7 +53,7 @@ def own_loss(result: Result | Tensor, *_: Any) -> Tensor:
     "The loss that the model computed."
     return result if isinstance(result, Tensor) else result.loss
 
-# %% ../../nbs/7_training/05_learner.ipynb #3b4a9fb3
+# %% ../../nbs/7_training/05_learner.ipynb #b983ecc0
 _VALIDATION = 128  # held-out images that each epoch's metrics use
 
 
@@ -61,8 +61,6 @@ def _scae_parts(model: SCAE, train: Images, test: Images, recipe: SCAERecipe, n_
     measure = Measure(test.sample(_VALIDATION))
     return {
         "datasets": (train, measure.images),
-        "loss_of": own_loss,
-        "loss_func": own_loss,
         "cbs": [
             Anneal(),
             LossAlone(),
@@ -83,12 +81,9 @@ def learner_of(model: nn.Module, train: Images, test: Images, recipe: Recipe, n_
     else:
         assert isinstance(recipe, NetworkRecipe)
         parts = network_parts(model, train, test, recipe)
-    kind, size, loss_of = (
-        Batches if isinstance(model, SCAE) else LabelledBatches,
-        recipe.batch_size,
-        parts.pop("loss_of"),
-    )
-    seen, unseen = parts.pop("datasets")
+    parts.setdefault("loss_func", own_loss)
+    (seen, unseen), loss_of = parts.pop("datasets"), parts.pop("loss_of", own_loss)
+    kind, size = Batches if isinstance(model, SCAE) else LabelledBatches, recipe.batch_size
     loaders = kind(seen, size, shuffle=True, drop_last=len(train) > size), kind(unseen, size)
     data = DataLoaders(*loaders, device=team.device())
     mixed = isinstance(model, Mixed) and (gains_by_bfloat16(model) if recipe.bfloat16 is None else recipe.bfloat16)

@@ -95,18 +95,14 @@ def gains_by_bfloat16(model: nn.Module) -> bool:
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported())
 
-# %% ../../nbs/7_training/09_networks.ipynb #d2555930
+# %% ../../nbs/7_training/09_networks.ipynb #59f1aff6
 _VALIDATION = 512  # held-out images that each epoch's metrics use
-
-
-def _itself(loss: Tensor, *_: Any) -> Tensor:
-    return loss
 
 
 def network_parts(model: nn.Module, train: Images, test: Images, recipe: NetworkRecipe) -> dict[str, Any]:
     "The datasets, loss, callbacks and metrics of a classifier, of a GAN, or of any module that gives logits."
     if isinstance(model, GAN):
-        names, parts = None, {"loss_func": _itself, "loss_of": _itself, "cbs": [Augment(recipe)]}
+        names, parts = None, dict[str, Any]({"cbs": [Augment(recipe)]})  # it computes its own loss
     else:
         names = model.class_names if isinstance(model, Classifier) else class_names(train)
         loss = _Loss(score := Score(model if isinstance(model, Classifier) else Classifier(ClassifierConfig())))
