@@ -30,6 +30,12 @@ website:
         contents: 1_data/*.ipynb
       - section: The SCAE
         contents: 2_scae/*.ipynb
+      - section: "The SCAE: proposals"
+        contents: 2_scae/proposals/*.ipynb
+      - section: "The SCAE: objects"
+        contents: 2_scae/objects/*.ipynb
+      - section: "The SCAE: kernels"
+        contents: 2_scae/kernels/*.ipynb
       - section: CapsNet
         contents: 3_capsnet/*.ipynb
       - section: Group networks

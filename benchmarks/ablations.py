@@ -18,12 +18,13 @@ from torch import nn
 
 import scae_nb as sn
 from scae_nb.analysis.pictures import rows
-from scae_nb.scae import encoder, fitting, heads, search, upkeep
+from scae_nb.scae import heads
 from scae_nb.scae import model as whole
+from scae_nb.scae.proposals import fitting, regions, search, upkeep
 from scae_nb.scae.templates import Templates
 from scae_nb.training.runs import fit
 
-_PAINT, _ENCODE, _BACKGROUND = Templates.forward, encoder.Encoder.forward, heads.SimilarityHeads.forward
+_PAINT, _ENCODE, _BACKGROUND = Templates.forward, regions.Regions.forward, heads.SimilarityHeads.forward
 
 
 def unmirrored(*arguments):
@@ -39,10 +40,10 @@ def clear_pixels_vote(self, choice, color):
     return torch.cat([(sprites[..., :1, :, :] - 1).exp(), sprites[..., 1:, :, :]], -3)
 
 
-def static_background(self, reading, chance=None):
+def static_background(self, ground, chance=None):
     """The same background for every image."""
-    relief = reading.relief._replace(backdrop=torch.full_like(reading.relief.backdrop, 0.125))
-    return _BACKGROUND(self, reading._replace(tokens=torch.zeros_like(reading.tokens), relief=relief), chance)
+    color = torch.full_like(ground.color, 0.125)
+    return _BACKGROUND(self, ground._replace(tokens=torch.zeros_like(ground.tokens), color=color), chance)
 
 
 def no_transformer(self, *arguments):
@@ -56,11 +57,11 @@ def one_sided(*arguments):
 
 
 PATCHES = {
-    "flip": [(encoder, "views", unmirrored), (upkeep, "views", unmirrored), (fitting, "views", one_sided)],
+    "flip": [(regions, "views", unmirrored), (upkeep, "views", unmirrored), (fitting, "views", one_sided)],
     "softplus-scale": [(heads, "softplus_scale", lambda logits: (logits + 3).sigmoid())],
     "corrected-mixing": [(Templates, "forward", clear_pixels_vote)],
     "similarity-capsules": [(heads.SimilarityHeads, "forward", static_background)],
-    "transformer": [(encoder.Encoder, "forward", no_transformer)],
+    "transformer": [(regions.Regions, "forward", no_transformer)],
     "gumbel-presence": [(heads, "gumbel_sigmoid", lambda logits, temperature: logits.sigmoid())],
     "trust": [(whole, "_trust", lambda capsules: torch.ones_like(capsules.misfit))],
 }

@@ -21,10 +21,10 @@ from scae_nb.data.composites import Composites
 from scae_nb.data.constellations import constellations, point_error
 from scae_nb.data.sources import splits
 from scae_nb.models.build import SPARSITY_2019
-from scae_nb.scae.discovery import discover
-from scae_nb.scae.objects import ObjectCapsules
+from scae_nb.scae.objects.capsules import ObjectCapsules
+from scae_nb.scae.objects.discovery import discover
+from scae_nb.scae.objects.sets import PartSet
 from scae_nb.scae.poses import compose_pose
-from scae_nb.scae.sets import PartSet
 
 NO_VIEWS = {"contrast_weight": 0, "agreement_weight": 0, "batch_size": 128, "lr": 3e-3}
 CLASSES = {

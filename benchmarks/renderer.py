@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from common import DEVICE, median_ms, peak_mb
 
-from scae_nb.scae.kernel import totals
+from scae_nb.scae.kernels.cpu_renderer import totals
 from scae_nb.scae.poses import compose_pose, warp_of
 from scae_nb.scae.renderer import Drawing, plain_totals
 

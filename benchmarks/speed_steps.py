@@ -75,7 +75,7 @@ def likelihood(options):
         with ExitStack() as patches:
             for module in slow:
                 patches.enter_context(patch(f"scae_nb.scae.{module}.checkable", lambda _: False))
-                patches.enter_context(patch("scae_nb.scae.kernel.has_kernels", lambda _: False))
+                patches.enter_context(patch("scae_nb.scae.kernels.cpu_renderer.has_kernels", lambda _: False))
             learn = sn.learner(images, "scae-paper", seed=0)
             with learn.no_bar(), learn.no_logging():
                 learn.fit(1)

@@ -15,9 +15,9 @@ from common import arguments, report_quality, trained
 from torch import nn
 
 from scae_nb.gconv.layers import GroupConv, LiftingConv
-from scae_nb.scae import encoder
+from scae_nb.scae.proposals import regions
 
-_ENCODE, _MOST_TEMPLATES = encoder.Encoder.forward, 32
+_ENCODE, _MOST_TEMPLATES = regions.Regions.forward, 32
 
 
 class P4mTrunk(nn.Module):
@@ -45,10 +45,12 @@ class P4mTrunk(nn.Module):
 
 
 def with_votes(self, *inputs):
-    reading = _ENCODE(self, *inputs)
+    tokens = _ENCODE(self, *inputs)
+    reading = tokens.reading
     votes, (templates, _, angles) = vars(self.trunk).pop("votes"), reading.scores.shape[2:]
     turns = -(4 * torch.arange(angles) / angles).round().long() % 4  # angles run clockwise, and elements do not
-    return reading._replace(scores=reading.scores + votes[:, :, :templates, torch.stack([turns, 4 + turns])])
+    scores = reading.scores + votes[:, :, :templates, torch.stack([turns, 4 + turns])]
+    return tokens._replace(reading=reading._replace(scores=scores))
 
 
 if __name__ == "__main__":
@@ -56,8 +58,8 @@ if __name__ == "__main__":
     for case in options.cases:
         with ExitStack() as patches:
             if case == "p4m":
-                patches.enter_context(patch.object(encoder, "ConvTrunk", P4mTrunk))
-                patches.enter_context(patch.object(encoder.Encoder, "forward", with_votes))
+                patches.enter_context(patch.object(regions, "ConvTrunk", P4mTrunk))
+                patches.enter_context(patch.object(regions.Regions, "forward", with_votes))
             trained("shapes", 0.01)  # compiles the kernels
             learn = trained("shapes", options.minutes)
             report_quality(f"{case} trunk", learn.model.cpu(), learn.test_images.sample(200), steps=learn.train_iter)

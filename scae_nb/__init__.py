@@ -13,7 +13,7 @@ from typing import Any
 _HOMES = {
     "SCAE": "scae.model",
     "SCAEConfig": "scae.config",
-    "Scene": "scae.mixture",
+    "Scene": "scae.scene",
     "build": "models.build",
     "edit": "analysis.editing",
     "evaluate": "ui.scoring",

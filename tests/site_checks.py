@@ -68,7 +68,7 @@ def test_no_page_loads_a_script_from_elsewhere():
 
 
 def test_every_notebook_that_develops_a_model_has_a_picture():
-    models = [path for path in PAGES if path.parent.name in ("2_scae", "3_capsnet", "4_gconv")]
+    models = [path for path in PAGES if {"2_scae", "3_capsnet", "4_gconv"} & set(path.parts)]
     assert len(models) > 30 and not [
         each.name for each in models if not PAGES[each].pictures and not re.match("config|gpu_", each.name)
     ]

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from scae_nb.scae.claims import owners_of, plain_owners
-from scae_nb.scae.kernel import totals
+from scae_nb.scae.kernels.cpu_renderer import totals
 from scae_nb.scae.poses import warp_of
+from scae_nb.scae.proposals.claims import owners_of, plain_owners
 from scae_nb.scae.renderer import plain_totals
 
 sides = st.integers(1, 23)

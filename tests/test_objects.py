@@ -10,8 +10,8 @@ from torch.testing import assert_close
 import scae_nb as sn
 from scae_nb.analysis.records import records
 from scae_nb.data.composites import Composites
-from scae_nb.scae.discovery import discover
-from scae_nb.scae.survey import BY_VIEWS
+from scae_nb.scae.objects.discovery import discover
+from scae_nb.scae.proposals.survey import BY_VIEWS
 from scae_nb.training.callbacks import Discover
 
 SMALL = {"n_objects": 4, "n_classes": 2, "object_width": 16, "object_layers": 1}

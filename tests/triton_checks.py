@@ -4,10 +4,10 @@ import torch
 from cases import random_case
 from torch.testing import assert_close
 
-from scae_nb.scae import gpu_claims, gpu_renderer
-from scae_nb.scae.claims import plain_owners
+from scae_nb.scae.kernels import gpu_claims, gpu_renderer
+from scae_nb.scae.proposals.claims import plain_owners
+from scae_nb.scae.proposals.search import deal
 from scae_nb.scae.renderer import plain_totals
-from scae_nb.scae.search import deal
 
 DEVICE, ROUNDS = ("cuda", 12) if torch.cuda.is_available() else ("cpu", 1)
 

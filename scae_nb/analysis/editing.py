@@ -14,8 +14,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from ..scae.mixture import Scene
 from ..scae.poses import chain
+from ..scae.scene import Scene
 
 # %% ../../nbs/6_analysis/08_editing.ipynb #704a01bb
 def _change(middle: Tensor, move: list[float], turn: float, scale: float, flip: bool) -> Float[Tensor, "2 3"]:

@@ -23,8 +23,9 @@ from .pictures import as_picture, data_uri, encoded, sprites_of
 from ..data.files import Array
 from ..data.sources import read_images
 from ..models.saving import write_whole
-from ..scae.mixture import Scene, drawing_of
+from ..scae.mixture import drawing_of
 from ..scae.model import SCAE
+from ..scae.scene import Scene
 
 # %% ../../nbs/6_analysis/09_exports.ipynb #021260ea
 def traced(alpha: Float[Tensor, "h w"]) -> list[Array]:

@@ -24,9 +24,9 @@ from ..data.examples import targets
 from ..data.images import Images
 from ..data.sources import is_named, read_images, splits
 from ..scae.config import SCAEConfig
-from ..scae.mixture import Scene
 from ..scae.model import SCAE
 from ..scae.poses import compose_pose
+from ..scae.scene import Scene
 
 # %% ../../nbs/6_analysis/01_metrics.ipynb #b7f79293
 _SIDE = 64  # pixels along the grid on which masks are compared

@@ -22,10 +22,10 @@ from .metrics import object_presence
 from ..data.colors import ColorSpace, color_space
 from ..data.images import Images
 from ..data.padding import pad_images
-from ..scae.mixture import Scene
 from ..scae.model import SCAE
 from ..scae.poses import warp_of
 from ..scae.renderer import place
+from ..scae.scene import Scene
 
 # %% ../../nbs/6_analysis/02_pictures.ipynb #39b79f72
 def rgb(image: Tensor, space: ColorSpace) -> Float[Tensor, "3 height width"]:

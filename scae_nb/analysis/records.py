@@ -14,8 +14,8 @@ from jaxtyping import Bool
 from torch import Tensor
 
 from ..data.images import Images
-from ..scae.mixture import Scene
 from ..scae.model import SCAE
+from ..scae.scene import Scene
 
 # %% ../../nbs/6_analysis/03_records.ipynb #66404609
 def _rounded(values: Tensor) -> Tensor:

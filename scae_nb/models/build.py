@@ -23,8 +23,8 @@ from ..gconv.digits import DigitNet, GroupNet, WideNet
 from ..gconv.gans import GAN
 from ..gconv.photos import AllCNN, ResNet44
 from ..scae.model import SCAE
-from ..scae.search import framed
-from ..scae.survey import BY_VIEWS, survey
+from ..scae.proposals.search import framed
+from ..scae.proposals.survey import BY_VIEWS, survey
 from ..scae.templates import Shaded
 
 # %% ../../nbs/5_models/01_build.ipynb #5e907d54

@@ -40,7 +40,8 @@ class SCAEConfig:
     n_affine: Annotated[int, Between(1, 512)] = 8  # capsules for parts
     n_similarity: Annotated[int, Between(0, 64)] = 1  # capsules for the background, each adding one template
 
-    # Claims
+    # Proposals
+    proposals: Literal["regions"] = "regions"  # where capsules look
     whole_parts: bool = True  # parts are whole shapes that recur, not patches of something larger
     shaded_parts: bool = False  # a part keeps its hue but varies in brightness
     shaded_backdrop: bool = False  # the backdrop's colour slopes across the image

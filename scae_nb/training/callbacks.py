@@ -20,10 +20,10 @@ from torch import Tensor
 from ..analysis.metrics import evaluate, metric_names
 from ..data.classifier import full_precision
 from ..data.images import Images, Selection
-from ..scae.agreement import regroup
 from ..scae.config import SCAEConfig
-from ..scae.discovery import discover
-from ..scae.upkeep import tend
+from ..scae.objects.agreement import regroup
+from ..scae.objects.discovery import discover
+from ..scae.proposals.upkeep import tend
 from . import team
 
 # %% ../../nbs/7_training/04_callbacks.ipynb #1692a3e7

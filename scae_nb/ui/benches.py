@@ -22,8 +22,8 @@ from ..capsnet.models import Routed
 from ..data.classifier import Classifier
 from ..data.jitter import turned
 from ..gconv.digits import GroupNet
-from ..scae.mixture import Scene
 from ..scae.model import SCAE
+from ..scae.scene import Scene
 
 # %% ../../nbs/8_ui/06_benches.ipynb #24fe2e3a
 class Control(NamedTuple):

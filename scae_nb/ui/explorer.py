@@ -16,8 +16,8 @@ from ..data.classifier import Classifier
 from ..data.sources import read_images
 from ..gconv.digits import GroupNet
 from ..gconv.layers import frozen
-from ..scae.mixture import Scene
 from ..scae.model import SCAE
+from ..scae.scene import Scene
 from .benches import Control, SceneBench, bench_for
 
 try:
