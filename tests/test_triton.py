@@ -43,7 +43,7 @@ CASES = [
 
 @pytest.mark.parametrize(("module", "name", "types", "constants"), CASES)
 def test_the_kernels_compile_for_sm_90(module, name, types, constants):
-    kernel = getattr(import_module(f"scae_nb.scae.{module}"), name)
+    kernel = getattr(import_module(f"scae_nb.scae.kernels.{module}"), name)
     signature = {each: "constexpr" if each in constants else types.get(each, "*fp32") for each in kernel.arg_names}
     target = triton.backends.compiler.GPUTarget("cuda", 90, 32)
     assert ".target sm_90" in triton.compile(triton.compiler.ASTSource(kernel, signature, constants), target).asm["ptx"]

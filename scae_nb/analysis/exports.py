@@ -7,6 +7,7 @@ __all__ = ['traced', 'show_outlines', 'svg_of', 'save_svg', 'save_sprites', 'exp
 
 # %% ../../nbs/6_analysis/09_exports.ipynb #f9f20bb3
 import os
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -23,7 +24,7 @@ from .pictures import as_picture, data_uri, encoded, sprites_of
 from ..data.files import Array
 from ..data.sources import read_images
 from ..models.saving import write_whole
-from ..scae.mixture import drawing_of
+from ..scae.mixture import backdrop_of, drawing_of
 from ..scae.model import SCAE
 from ..scae.scene import Scene
 
@@ -63,18 +64,28 @@ _SQUARE = {"x": "-1", "y": "-1", "width": "2", "height": "2", "preserveAspectRat
 @torch.no_grad()
 def svg_of(model: SCAE, scene: Scene, image: int = 0, factor: tuple[float, float] = (1, 1)) -> str:
     "One image of a scene as SVG. `factor` gives the original's pixels for each of the scene's, across and down."
-    parts, (height, width) = scene.parts.map(lambda each: each[image, None]), scene.size[image].tolist()
-    sprites = drawing_of(Scene(parts, scene.size[image, None], scene.canvas), model.templates).sprites[0]
+    parts, (height, width) = scene.parts.map(lambda each: each[image]), scene.size[image].tolist()
     size = {"width": f"{width * factor[0]:g}", "height": f"{height * factor[1]:g}", "viewBox": f"0 0 {width} {height}"}
-    root = Element("svg", _SPACES | size, preserveAspectRatio="none")
-    order = zip((~parts.background[0]).tolist(), parts.depth[0].tolist(), range(len(sprites)))
-    for in_front, _, part in sorted(each for each in order if parts.presence[0, each[2]] > 0.5):
+    root, backdrop = Element("svg", _SPACES | size, preserveAspectRatio="none"), backdrop_of(scene)
+    order = zip((~parts.background).tolist(), parts.depth.tolist(), range(len(parts.depth)))
+    for in_front, _, part in sorted(each for each in order if parts.presence[each[2]] > 0.5):
+        if in_front or backdrop is None:
+            alone = Scene(parts.map(itemgetter((None, slice(part, part + 1)))), scene.size[image, None], scene.canvas)
+            drawing = drawing_of(alone, model.templates)
+            (alpha, colors), warp = drawing.sprites[0, 0].tensor_split([1]), drawing.warp[0, 0]
+            pose = (
+                torch.cat([warp[:, :2].inverse(), warp[:, 2:]], 1) if alone.parts.pose[0, 0, :, :2].det() else 0 * warp
+            )
+        else:
+            colors, pose = (
+                backdrop[image, :, :height, :width],
+                torch.tensor([[width, 0, width], [0, height, height]]) / 2,
+            )
         owner = int(scene.objects.owner[image, part]) if scene.objects else -1
         label = f"Part {part}" + f" of object {owner}" * (owner >= 0) if in_front else "Background"
         layer = SubElement(root, "g", {"id": f"part-{part}", "inkscape:groupmode": "layer", "inkscape:label": label})
-        layer.set("transform", f"matrix({' '.join(f'{n:.5g}' for n in parts.pose[0, part].T.flatten().tolist())})")
-        alpha = sprites[part, :1] if in_front else torch.ones_like(sprites[part, :1])
-        sprite = as_picture(model.config.space.to_rgb(sprites[part, 1:]), alpha)
+        layer.set("transform", f"matrix({' '.join(f'{n:.6g}' for n in pose.T.flatten().tolist())})")
+        sprite = as_picture(model.config.space.to_rgb(colors), alpha if in_front else torch.ones_like(colors[:1]))
         SubElement(layer, "image", _SQUARE | {"xlink:href": data_uri(sprite)})
     return tostring(root, "unicode")
 

@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['rgb', 'as_picture', 'encoded', 'data_uri', 'stacked', 'rows', 'on_checks', 'sprites_of', 'show_templates',
-           'segmentations', 'show_parses', 'show_objects']
+           'segmentations', 'viewable', 'show_parses', 'show_objects']
 
-# %% ../../nbs/6_analysis/02_pictures.ipynb #b2caf5bf
+# %% ../../nbs/6_analysis/02_pictures.ipynb #210ec61e
 from base64 import b64encode
 from collections.abc import Iterable
 from functools import cache
@@ -20,6 +20,7 @@ from torch import Tensor
 
 from .metrics import object_presence
 from ..data.colors import ColorSpace, color_space
+from ..data.crops import Cropped
 from ..data.images import Images
 from ..data.padding import pad_images
 from ..scae.model import SCAE
@@ -78,7 +79,7 @@ def on_checks(sprites: Float[Tensor, "n 4 h w"]) -> Float[Tensor, "n 3 4*h 4*w"]
     y, x = (torch.arange(side, device=sprites.device) // 4 for side in alpha.shape[2:])
     return torch.lerp(0.12 + 0.08 * ((y[:, None] + x) % 2), color, alpha)
 
-# %% ../../nbs/6_analysis/02_pictures.ipynb #82d7d09d
+# %% ../../nbs/6_analysis/02_pictures.ipynb #2b7b4d78
 @torch.no_grad()
 def sprites_of(model: SCAE) -> Float[Tensor, "template 4 h w"]:
     "Each template's alpha and RGB. One that takes its capsule's colour is white."
@@ -91,19 +92,35 @@ def sprites_of(model: SCAE) -> Float[Tensor, "template 4 h w"]:
     return torch.cat([alpha, color], 1)
 
 
+_LARGEST = 512  # pixels along the side of an image in a picture
+_WIDEST = 1600  # pixels across a row of them
+
+
+def _stills(model: SCAE) -> Float[Tensor, "still channel height width"]:
+    stills: Tensor = getattr(model.encoder, "stills", torch.zeros(0))
+    return stills
+
+
 def show_templates(model: SCAE, gaps: bool = False) -> Image.Image:
     "Every template that has not been retired, with its number. With `gaps`, retired ones keep their places, empty."
     templates, sprites = model.templates, sprites_of(model)
     sprites[: templates.n_parts, 0] *= templates.active[:, None, None]
-    numbers = [*(templates.active | gaps).nonzero()[:, 0].tolist(), *range(templates.n_parts, len(sprites))]
-    tiles, zoom = on_checks(sprites[numbers]), max(1, 32 // sprites.shape[-1])
-    sheet, pitch = rows(tiles.split(8), zoom), zoom * tiles.shape[-1] + 4
+    numbers = templates.active.nonzero()[:, 0].tolist()
+    numbers = list(range(numbers[-1] + 1 if model.similarity is None else templates.n_parts)) if gaps else numbers
+    numbers += range(templates.n_parts, len(sprites)) if model.similarity is not None else []
+    across, tiles = (8 if len(numbers) <= 64 else 12), on_checks(sprites[numbers])
+    zoom = max(1, 32 // sprites.shape[-1])
+    sheet, pitch = rows(tiles.split(across), zoom), zoom * tiles.shape[-1] + 4
     for slot, number in enumerate(numbers):
         label = f"{number}" if number < templates.n_parts else f"{number} background"
-        ImageDraw.Draw(sheet).text((slot % 8 * pitch + 5, slot // 8 * pitch + 3), label, "orange")
-    return sheet
+        ImageDraw.Draw(sheet).text((slot % across * pitch + 5, slot // across * pitch + 3), label, "orange")
+    if not len(stills := _stills(model)):
+        return sheet
+    backdrops = rows(model.config.space.to_rgb(stills).split(4), max(1, 128 // max(stills.shape[2:])))
+    backdrops.thumbnail((_WIDEST, _WIDEST))
+    return stacked([sheet, backdrops])
 
-
+# %% ../../nbs/6_analysis/02_pictures.ipynb #671bb863
 @cache
 def _hues() -> Float[Tensor, "256 3"]:
     "Black, then a colour for each capsule."
@@ -113,7 +130,8 @@ def _hues() -> Float[Tensor, "256 3"]:
 def segmentations(model: SCAE, scene: Scene) -> Float[Tensor, "batch 3 height width"]:
     "Each part's pixels in a colour of its own, on black."
     segments = model.segment(scene) + 1
-    return _hued(segments.where(segments <= model.config.n_affine, 0))
+    shows = F.pad(~scene.parts.background, (1, 0)).gather(1, segments.flatten(1)).view_as(segments)
+    return _hued((1 + (segments - 1) % 255) * shows)
 
 
 def _hued(numbers: Tensor) -> Tensor:
@@ -131,10 +149,22 @@ def _votes(model: SCAE, scene: Scene, most: int = 32) -> Float[Tensor, "batch 3 
     return torch.einsum("bcv,bv,bvhw->bchw", colors.to(alpha), probability.sqrt(), alpha)
 
 
+def viewable(model: SCAE, images: Images) -> Images:
+    "These images, or crops of them if they are too large to look at. A still backdrop is fixed to the top left."
+    if all(max(each.shape[-2:]) <= _LARGEST for each in images.sample(4)):
+        return images
+    return Cropped(images, _LARGEST, corner=len(_stills(model)) > 0)
+
+
 @torch.no_grad()
 def show_parses(model: SCAE, images: Images, n: int = 12, refine: int | None = None) -> dict[str, Image.Image]:
     "Some images above their `reconstructions` and `segmentations`, and for objects their `owners` and `votes`."
-    space, device, originals = model.config.space, model.templates.logits.device, list(images.sample(n))
+    space, device, originals = (
+        model.config.space,
+        model.templates.logits.device,
+        list(viewable(model, images).sample(n)),
+    )
+    originals = originals[: max(_WIDEST // max(each.shape[-1] for each in originals), 1)]
     batch, mask = pad_images(originals)
     scene = model.parse(batch.to(device), mask.to(device), refine)
     zoom = max(1, 128 // max(scene.canvas))

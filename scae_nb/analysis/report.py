@@ -15,7 +15,7 @@ from .accuracy import label_records
 from .charts import read_curves, show_curves
 from .gallery import save_pictures
 from .pages import html
-from .pictures import encoded
+from .pictures import encoded, viewable
 from .records import records
 from .review import Review, review
 from ..data.images import Images
@@ -40,6 +40,7 @@ def _affordable(model: Model, test: Images) -> Images:
 
 def write_report(model: Model, test: Images, run: Path, plan: dict[str, Any], held_out: bool = True) -> Review:
     "Write the pictures and the report of the finished run in `run`, whose `run.json` holds `plan`."
+    whole, test = test, viewable(model, test) if isinstance(model, SCAE) else test
     images = _affordable(model, test)
     found, pictures = review(model, images), save_pictures(model, test, run)
     curves = read_curves((run / "metrics.csv").read_text().splitlines())
@@ -50,7 +51,9 @@ def write_report(model: Model, test: Images, run: Path, plan: dict[str, Any], he
         if (film := run / f"{name}.gif").exists():
             training[f"{name} forming"] = film.read_bytes()
     paths = {key: Path(value).name for key in ("model", "sprites") if isinstance(value := plan["given"].get(key), str)}
-    basis = f"On {images}" + (" held out from training." if held_out else " from training: none could be held out.")
+    basis = f"On {'' if test is whole else 'crops of '}{images}" + (
+        " held out from training." if held_out else " from training: none could be held out."
+    )
     page = html(
         "report",
         title=run.resolve().name,

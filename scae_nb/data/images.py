@@ -53,6 +53,10 @@ class Images(Dataset[Tensor]):
         "The true object at each pixel, or -1."
         raise NotImplementedError
 
+    def original_instances(self, index: int) -> Tensor:
+        "The `instances` at the size of the original image."
+        return self.instances(index)
+
     def owners(self, index: int) -> Tensor:
         "The larger whole that each of the `instances` belongs to."
         raise NotImplementedError
@@ -65,10 +69,22 @@ class Images(Dataset[Tensor]):
         "The name of every class in the source, in order."
         return sorted(set(map(self.label, range(len(self)))), key=lambda name: name.zfill(20 * name.isdecimal()))
 
+    def windows(self, most: int) -> Iterator[tuple[int, list[Tensor]]]:
+        "Runs of up to `most` images, each with the index of its first. Large images come in shorter runs."
+        start, window, values = 0, list[Tensor](), 0
+        while (done := start + len(window)) < len(self):
+            more = min(
+                len(window) or 1, most - len(window), len(self) - done
+            )  # doubling, since sizes are not known yet
+            window += self.take(range(done, done + more))
+            values += sum(each.numel() for each in window[-more:])
+            if len(window) == most or done + more == len(self) or values > _MOST_VALUES:
+                yield start, window
+                start, window, values = done + more, [], 0
+
     def batches(self, size: int = 64) -> Iterator[tuple[list[int], Tensor, Tensor]]:
         "The indices, padded images and mask of each batch. Images of like size go together, a little out of order."
-        for start in range(0, len(self), 4 * size):
-            window = self.take(range(start, min(start + 4 * size, len(self))))
+        for start, window in self.windows(4 * size):
             largest = self.space.channels * math.prod(max(each.shape[axis] for each in window) for axis in (-2, -1))
             for group in by_size([each.shape for each in window], min(size, max(_MOST_VALUES // largest, 1))):
                 yield [start + index for index in group], *pad_images([window[index] for index in group])
@@ -111,6 +127,9 @@ class Selection(Images):
 
     def instances(self, index: int) -> Tensor:
         return self.images.instances(self.indices[index])
+
+    def original_instances(self, index: int) -> Tensor:
+        return self.images.original_instances(self.indices[index])
 
     def owners(self, index: int) -> Tensor:
         return self.images.owners(self.indices[index])

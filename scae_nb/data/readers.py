@@ -32,7 +32,8 @@ class Wanted:
     color: Color | None = None
     n_colors: int | None = None
     palette: Palette | None = None
-    max_side: int = 128
+    max_side: int | None = 128  # None for no limit
+    reduction: float = 1.0  # every RGB or mono image is scaled down by at least this factor
 
 
 def _floats(raw: Array, space: ColorSpace) -> Tensor:
@@ -40,12 +41,12 @@ def _floats(raw: Array, space: ColorSpace) -> Tensor:
     top = 1 if raw.dtype.kind in "fb" else 65535 if raw.dtype == np.uint16 else 255
     if not (raw.min() >= 0 and raw.max() <= top * 1.001):
         raise ValueError(f"expected {raw.dtype} pixels from 0 to {top}, found {raw.min()} to {raw.max()}; rescale them")
-    image = torch.from_numpy(raw.astype(np.float32)).permute(2, 0, 1) / top
+    image = torch.from_numpy(raw.transpose(2, 0, 1).astype(np.float32, order="C")).div_(top)
     if len(image) == 4:
         image = torch.lerp(torch.tensor(128 / 255), image[:3], image[3:])
     if len(image) == 3 and space.channels == 1:
         image = image[1:2] + 0.299 * (image[:1] - image[1:2]) + 0.114 * (image[2:] - image[1:2])  # exact for greys
-    return image.expand(space.channels, -1, -1).clamp(0, 1)
+    return image.clamp_(0, 1).expand(space.channels, -1, -1)
 
 
 def _classes(raw: Array, space: ColorSpace) -> Tensor:
@@ -69,8 +70,12 @@ def _classes(raw: Array, space: ColorSpace) -> Tensor:
 class Reader(Images):
     "Images that are decoded when asked for."
 
-    def __init__(self, space: ColorSpace, max_side: int) -> None:
-        self.space, self.max_side = space, max_side
+    def __init__(self, space: ColorSpace, wanted: Wanted) -> None:
+        self.space, self.max_side, self.reduction = space, wanted.max_side, wanted.reduction
+
+    def shrinkage(self, size: Sequence[int]) -> float:
+        "The factor by which an RGB or mono image of this size is scaled down."
+        return max(self.reduction, max(size) / self.max_side if self.max_side else 1)
 
     def raw(self, index: int) -> tuple[Array, Sequence[int]]:
         "An image's pixels as `[H, W, C]`, and the original's height and width."
@@ -88,8 +93,8 @@ class Reader(Images):
         with reading(" at ".join(map(str, self.origin(index).values()))):
             check_pixels(size[0], size[1], classes)
             image = (_classes if classes else _floats)(raw, self.space)
-        if not classes and max(size) > self.max_side:
-            smaller = [max(1, round(side * self.max_side / max(size))) for side in size]
+        if not classes and self.shrinkage(size) > 1:
+            smaller = [max(1, round(side / self.shrinkage(size))) for side in size]
             image = F.interpolate(image[None], smaller, mode="bilinear", antialias=True)[0].clamp(0, 1)
         return image.contiguous().numpy(), size
 
@@ -139,7 +144,7 @@ class ImageFiles(Reader):
                     "Give grids or arrays of class numbers, or train on image files without setting n_colors."
                 )
             palette = _palette_of(paths)
-        super().__init__(color_space(color, len(palette or ()), palette), wanted.max_side)
+        super().__init__(color_space(color, len(palette or ()), palette), wanted)
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -191,7 +196,7 @@ class Grids(Reader):
     def __init__(self, paths: Sequence[str | Path], wanted: Wanted) -> None:
         if wanted.color not in (None, "categorical"):
             raise ValueError(f"The grids in {paths[0]} are categorical, and cannot be read as {wanted.color}.")
-        super().__init__(color_space("categorical", wanted.n_colors or ARC_COLORS, wanted.palette), wanted.max_side)
+        super().__init__(color_space("categorical", wanted.n_colors or ARC_COLORS, wanted.palette), wanted)
         self.grids = [(path, *each) for path in paths for each in decode_grids(path, self.space.channels).items()]
 
     def __len__(self) -> int:
@@ -252,7 +257,7 @@ class Arrays(Reader):
                 raise ValueError("it holds no images")
             if labels is not None and np.shape(labels) not in ((len(self),), (len(self), 1)):
                 raise ValueError(f"expected one label for each of {len(self)} images, got {list(np.shape(labels))}")
-            super().__init__(self._space(wanted), wanted.max_side)
+            super().__init__(self._space(wanted), wanted)
         first, self.labels, self.names, self._seen = self.items[0], labels, names, dict[int, Any]()
         self.labelled = labels is not None or (isinstance(first, tuple) and len(first) == 2 and not np.ndim(first[1]))
         self.steady = isinstance(items, np.ndarray | Tensor | list | tuple) or getattr(items, "steady", False)
@@ -286,7 +291,7 @@ class Arrays(Reader):
             return super().take(indices)
         first = self._item(indices[0])
         axis = int(items.ndim == 4 and items.shape[1] in (1, 3, 4))  # of the rows, as `_pixels` finds it
-        if max(first.shape[:2]) > self.max_side or items.dtype == object:
+        if self.shrinkage(first.shape[:2]) > 1 or items.dtype == object:
             return super().take(indices)
         try:  # as one tall image
             tall = items[list(indices)].swapaxes(0, axis)

@@ -145,6 +145,14 @@ class Pile:
         return True
 
 # %% ../../nbs/1_data/04_shapes.ipynb #629776a9
+def _bricks(height: int, width: int) -> Float[Tensor, "3 height width"]:
+    "The same wall in every scene, on a canvas of points. Bricks are 16 × 8 pixels, in three shades."
+    y, x = torch.arange(height)[:, None] // _FINE, torch.arange(width) // _FINE
+    x = x + 8 * (y // 8 % 2)
+    bricks = torch.tensor([0.3, 0.13, 0.1])[:, None, None] * (1 - 0.2 * ((x // 16 + y // 8) % 3))
+    return bricks.masked_fill((y % 8 == 0) | (x % 16 == 0), 0.4)
+
+
 class Shapes(Scenes):
     "Scenes of freely posed shapes."
 
@@ -160,7 +168,7 @@ class Shapes(Scenes):
         overlap: float = 0.25,  # the largest share of an object that others may hide
         sprites: bool = False,  # give each shape three colours of its own, in place of one random colour
         unique: bool = False,  # use each shape at most once a scene, as fixed binding needs
-        background: Literal["dark", "light", "shaded", "noisy"] = "dark",  # all but the first need RGB or mono
+        background: Literal["dark", "light", "shaded", "noisy", "bricks"] = "dark",  # only the first suits grids
         one_color: bool = False,  # give all objects of a scene the same colour
         family: Literal["blocks", "signs"] = "blocks",
         n_colors: int = 10,  # for categorical scenes
@@ -168,7 +176,7 @@ class Shapes(Scenes):
         check_names([family], FAMILIES, "family")
         check_names(
             [background],
-            ["dark"] if color == "categorical" else ["dark", "light", "shaded", "noisy"],
+            ["dark"] if color == "categorical" else ["dark", "light", "shaded", "noisy", "bricks"],
             f"{color} background",
         )
         for name, (least, most) in {"sides": sides, "objects": objects, "scales": scales}.items():
@@ -226,6 +234,8 @@ class Shapes(Scenes):
             if self.background == "shaded":  # lighter by up to 0.25 towards one side
                 ramp = np.tensordot(rng.normal(size=2), np.indices(paint.shape), 1)
                 points += torch.tensor(0.25 * (ramp - ramp.min()) / np.ptp(ramp) * (paint == 0))
+            if self.background == "bricks":
+                points = points.where(torch.tensor(paint > 0), _bricks(*paint.shape)[: len(points)])
             image = torch.nn.functional.avg_pool2d(points, _FINE)
             if self.background == "noisy":
                 image = (image + torch.tensor(rng.normal(0, 0.05, image.shape)).float()).clamp(0, 1)

@@ -34,7 +34,7 @@ def wanted_by(settings: dict[str, Any]) -> Wanted:
     if channels:
         settings = settings | {"color": "mono" if channels == 1 else "rgb"}
     if "image_size" in settings:
-        settings = settings | {"max_side": max(Wanted.max_side, *settings["image_size"])}
+        settings = settings | {"max_side": max(Wanted.max_side or 0, *settings["image_size"])}
     return Wanted(**{field.name: settings[field.name] for field in fields(Wanted) if field.name in settings})
 
 
@@ -47,6 +47,11 @@ def _drawn(kind: type[Shapes], train: bool, settings: dict[str, Any]) -> Images:
         unique=settings.get("binding") == "fixed",
         sprites=settings.get("template_color") == "colored",
     )
+
+
+def _brick_wall(train: bool, settings: dict[str, Any]) -> Images:
+    scenes = Shapes(8000 if train else 500, seed=0 if train else 1, sides=(48, 48), sprites=True, background="bricks")
+    return _read(scenes, settings)
 
 
 def _tetrominoes(train: bool, settings: dict[str, Any]) -> Images:
@@ -78,6 +83,7 @@ def rotated_mnist(split: str, settings: dict[str, Any]) -> RotatedMNIST:
 NAMED: dict[str, Callable[[bool, dict[str, Any]], Images]] = {
     "shapes": partial(_drawn, Shapes),
     "composites": partial(_drawn, Composites),
+    "brick-wall": _brick_wall,
     "tetrominoes": _tetrominoes,
     "mnist": partial(_published, "mnist", "MNIST", "MNIST/raw"),
     "fashion-mnist": partial(_published, "fashion-mnist", "FashionMNIST", "FashionMNIST/raw"),

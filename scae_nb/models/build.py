@@ -23,6 +23,7 @@ from ..gconv.digits import DigitNet, GroupNet, WideNet
 from ..gconv.gans import GAN
 from ..gconv.photos import AllCNN, ResNet44
 from ..scae.model import SCAE
+from ..scae.proposals.defaults import infer_detector, wants_regions
 from ..scae.proposals.search import framed
 from ..scae.proposals.survey import BY_VIEWS, survey
 from ..scae.templates import Shaded
@@ -115,14 +116,22 @@ def build(name: str, **settings: Any) -> Any:
     return model
 
 # %% ../../nbs/5_models/01_build.ipynb #373dcb05
-def build_for(images: Images, name: str, **settings: Any) -> Any:
-    "An untrained model that suits these images."
+def _scae_for(images: Images, originals: Images | None, name: str, given: dict[str, Any]) -> SCAE:
+    given = settings_of(name, given) | {"color": images.space.name}
+    if images.space.name == "categorical":
+        given |= {"n_colors": images.space.channels, "palette": images.space.palette}
+    found = None if wants_regions(given) else infer_detector(originals or images, given, originals is not None)
+    model: SCAE = build(name, **(found[0] if found else survey(images, given)))
+    if found:
+        model.encoder.stills = found[1]
+    return model
+
+
+def build_for(images: Images, name: str, originals: Images | None = None, **settings: Any) -> Any:
+    "An untrained model that suits these images. `originals` are the same at full size, if they can be read so."
     kind, space = preset(name).kind, images.space
     if kind is SCAE:
-        settings = settings_of(name, settings) | {"color": space.name}
-        if space.name == "categorical":
-            settings |= {"n_colors": space.channels, "palette": space.palette}
-        return build(name, **survey(images, settings))
+        return _scae_for(images, originals, name, settings)
     size = typical_size(images)
     found: dict[str, Any] = {
         "channels": space.channels,
@@ -161,7 +170,7 @@ def start_from(model: SCAE, sprites: list[Float[Tensor, "4 h w"]]) -> None:
             brightness = color.amax(0) + 0.02
             logits = (brightness / brightness.max()).logit(0.01) - templates.painter.shift
         elif config.color != "categorical":
-            logits = color.logit(0.01) - mean.logit(0.01)
+            logits = color.logit(0.01) - mean.logit(0.01) * (config.proposals == "regions")
             logits = logits if config.color == "rgb" else logits.mean(0)
         templates.assign(index, alpha[0].to(templates.logits), logits.to(templates.logits))
         templates.active[index] = True

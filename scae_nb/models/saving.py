@@ -24,7 +24,7 @@ from ..data.classifier import Classifier
 from .build import PRESETS, Model, build
 
 # %% ../../nbs/5_models/02_saving.ipynb #1819b713
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 lacks the detector's settings, whose defaults give its models regions
 MODEL_FILE = "model.safetensors"
 
 

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from ..data.colors import MAX_COLORS, Color, ColorSpace, Palette, color_space
-from ..data.files import MAX_SIDE
 from ..data.readers import Wanted
 from ..data.settings import Between, check_fields
 
 # %% ../../nbs/2_scae/03_config.ipynb #9bc91081
 Weight = Annotated[float, Between(0)]
 Positive = Annotated[float, Between(1e-3)]
+_Side = Annotated[int, Between(1)]
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,8 @@ class SCAEConfig:
     color: Color = "rgb"  # "rgb", "mono" or "categorical"
     n_colors: Annotated[int, Between(2, MAX_COLORS)] = 10  # classes in categorical images
     palette: Palette | None = None  # each class's RGB value, when classes come from image files
-    max_side: Annotated[int, Between(1, MAX_SIDE)] = (
-        Wanted.max_side
-    )  # readers scale larger RGB and mono images down to this
+    max_side: _Side | None = None  # readers scale larger images down to this; None is no limit, or 128 for regions
+    reduction: Annotated[float, Between(1)] = 1.0  # readers scale every RGB or mono image down by this factor
 
     # Templates and capsules
     template_color: Literal["mono", "colored"] = "mono"  # "mono" takes the capsule's colour; "colored" has its own
@@ -37,11 +36,13 @@ class SCAEConfig:
     binding: Literal["fixed", "select"] = "select"  # capsule m draws template m, or picks one
     n_templates: Annotated[int, Between(1, 512)] = 12  # for parts to pick from; fixed binding has `n_affine`
     template_size: Annotated[int, Between(2, 128)] = 16  # texels along a side
-    n_affine: Annotated[int, Between(1, 512)] = 8  # capsules for parts
+    n_affine: Annotated[int, Between(1, 512)] = 8  # capsules for parts; the detector has as many as an image needs
     n_similarity: Annotated[int, Between(0, 64)] = 1  # capsules for the background, each adding one template
 
     # Proposals
-    proposals: Literal["regions"] = "regions"  # where capsules look
+    proposals: Literal["regions", "detector"] = "regions"  # "detector" or "regions"; training chooses from the data
+    soft_edges: bool = False  # for the detector: parts fade into a noisy backdrop, as in scans and micrographs
+    color_slack: Positive = 0.3  # for the detector: how far a part's colours may be from its template's
     whole_parts: bool = True  # parts are whole shapes that recur, not patches of something larger
     shaded_parts: bool = False  # a part keeps its hue but varies in brightness
     shaded_backdrop: bool = False  # the backdrop's colour slopes across the image
@@ -52,7 +53,7 @@ class SCAEConfig:
 
     # Encoder
     search: bool = True  # compare each claim with every template, at every angle and flip
-    n_angles: Annotated[int, Between(1, 360)] = 24  # that the search tries
+    n_angles: Annotated[int, Between(1, 360)] = 24  # that the search tries; for the detector, 1 keeps parts upright
     width: Annotated[int, Between(2, 1024)] = 32  # channels in both trunks
     n_layers: Annotated[int, Between(1, 24)] = 1  # in the transformer
     n_features: Annotated[int, Between(1, 1024)] = 16  # free numbers that describe each part
@@ -106,6 +107,10 @@ class SCAEConfig:
 
     def __post_init__(self) -> None:
         check_fields(self)
+        if self.proposals == "regions" and self.max_side is None:
+            object.__setattr__(self, "max_side", Wanted.max_side)
+        if self.proposals == "detector" and (settings := self.beyond_detector()):
+            raise ValueError(f"The detector cannot have {', '.join(settings)}. Set proposals='regions'.")
         if self.color == "categorical" and self.template_color == "mono" and not self.alpha:
             raise ValueError(
                 "Mono templates on categorical images have no colour to derive alpha from. "
@@ -123,6 +128,18 @@ class SCAEConfig:
             raise ValueError("Whole parts are found wherever they lie, and need no shift. Set whole_parts=False.")
         if self.palette and [len(color) for color in self.palette] != [3] * self.n_colors:
             raise ValueError(f"Expected the palette to hold n_colors={self.n_colors} RGB triples, got {self.palette}.")
+
+    def beyond_detector(self) -> list[str]:
+        "Those of these settings that only regions can have."
+        needed = {
+            "binding": "select",
+            "alpha": True,
+            "whole_parts": True,
+            "search": True,
+            "n_similarity": 1,
+            "n_objects": 0,
+        }
+        return [f"{name}={getattr(self, name)!r}" for name, value in needed.items() if getattr(self, name) != value]
 
     @property
     def space(self) -> ColorSpace:

@@ -44,6 +44,10 @@ class Proposals(nn.Module):
         super().__init__()
         self.config = config
 
+    def describe_size(self, templates: Templates) -> str:
+        "How many parts and templates there are, in words."
+        return f"{self.config.n_affine} parts, {templates.n_parts} templates"
+
     def propose(self, images: Tensor, mask: Tensor, shared: Shared, chance: Chance | None) -> Proposed:
         "One pass of the networks. `chance` is for training."
         raise NotImplementedError

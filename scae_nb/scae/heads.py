@@ -61,6 +61,7 @@ class Capsules(NamedTuple):
     choice: Float[Tensor, "batch capsule template"]  # one-hot over all templates, with a gradient
     probability: Float[Tensor, "batch capsule"]  # of being present
     misfit: Float[Tensor, "batch capsule"]  # minus the search's score for the chosen template
+    logits: Float[Tensor, "batch capsule template"]  # behind the choice
 
 
 _POSE_STEP = 0.25  # poses need finer corrections than logits do
@@ -83,11 +84,11 @@ class Heads(nn.Module):
         outputs: list[Tensor] = self.linear(tokens).to(self.linear.weight.dtype).split(self.widths, 2)
         return outputs
 
-    def choose(self, logits: Tensor, scores: Tensor | float, chance: Chance | None) -> Tensor:
+    def choose(self, logits: Tensor, chance: Chance | None) -> Tensor:
         "Each capsule's template, as one-hot among its kind's."
         if self.config.binding == "fixed":
             return torch.eye(len(self.own), device=logits.device, dtype=logits.dtype).expand(len(logits), -1, -1)
-        return gumbel_softmax(logits + scores, chance.noise) if chance else hard_softmax(logits + scores)
+        return gumbel_softmax(logits, chance.noise) if chance else hard_softmax(logits)
 
     def tinted(self, start: Tensor, features: Tensor) -> Tensor:
         "A starting colour, corrected by what the features say."
@@ -104,11 +105,14 @@ class Heads(nn.Module):
         color: Tensor,
         features: Tensor,
         misfit: Tensor,
+        logits: Tensor,
         chance: Chance | None,
     ) -> Capsules:
         "Capsules from a presence logit and a starting colour."
         config, presence = self.config, presence[..., 0]
-        choice = F.pad(choice, (self.own.start, config.n_part_templates + config.n_similarity - self.own.stop))
+        others = self.own.start, config.n_part_templates + config.n_similarity - self.own.stop
+        choice = F.pad(choice, others)
+        logits = F.pad(logits, others, value=-torch.inf) if config.binding == "select" else choice
         parts = Parts(
             presence=gumbel_sigmoid(presence, chance.temperature) if chance else (presence > 0).to(presence.dtype),
             template=choice.argmax(2),
@@ -118,7 +122,7 @@ class Heads(nn.Module):
             features=features,
             background=torch.full_like(presence, self.own.start > 0, dtype=torch.bool),
         )
-        return Capsules(parts, choice, presence.sigmoid(), misfit)
+        return Capsules(parts, choice, presence.sigmoid(), misfit, logits)
 
 # %% ../../nbs/2_scae/09_heads.ipynb #7668cc2a
 def best_angle(scores: Float[Tensor, "*batch angle"], noise: float | Tensor | None = None) -> Float[Tensor, "*batch"]:
@@ -141,7 +145,8 @@ class AffineHeads(Heads):
     def forward(self, reading: Reading, chance: Chance | None = None) -> Capsules:
         claims, noise = reading.claims, chance.noise if chance else None
         pose, presence, depth, logits, features = self.read(reading.tokens)
-        choice = self.choose(logits, reading.scores.amax((3, 4)) if logits.shape[2] else 0.0, chance)
+        logits = logits + reading.scores.amax((3, 4))
+        choice = self.choose(logits, chance)
         chosen = choice.argmax(2).clamp_max(reading.scores.shape[2] - 1)
         image, capsule = (torch.arange(n, device=chosen.device) for n in chosen.shape)
         straight, mirrored = reading.scores[image[:, None], capsule, chosen].unbind(2)
@@ -155,7 +160,15 @@ class AffineHeads(Heads):
 
         presence = presence + 3 * ((claims.mass + 1e-4).log() - math.log(self.config.min_area))
         return self.assemble(
-            choice, pose, presence, depth, claims.color, features, -torch.maximum(straight, mirrored).amax(2), chance
+            choice,
+            pose,
+            presence,
+            depth,
+            claims.color,
+            features,
+            -torch.maximum(straight, mirrored).amax(2),
+            logits,
+            chance,
         )
 
 # %% ../../nbs/2_scae/09_heads.ipynb #42d4c2d7
@@ -174,7 +187,7 @@ class SimilarityHeads(Heads):
         angle = torch.atan2(down, across + 1e-6) + turn[..., 0]  # so that one template can learn every slope
         pose = compose_pose(sides / 2 + reach * shift, reach * softplus_scale(zoom).expand(-1, -1, 2), angle)
         color = ground.color[:, None].expand(-1, len(self.own), -1)
-        choice = self.choose(logits, 0.0, chance)
+        choice = self.choose(logits, chance)
         return self.assemble(
-            choice, pose, presence + 6, depth, color, features, torch.zeros_like(depth[..., 0]), chance
+            choice, pose, presence + 6, depth, color, features, torch.zeros_like(depth[..., 0]), logits, chance
         )

@@ -6,6 +6,7 @@
 __all__ = ['PROPOSALS', 'Result', 'SCAE']
 
 # %% ../../nbs/2_scae/12_model.ipynb #33af00d3
+import math
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from operator import index
@@ -20,14 +21,18 @@ from ..data.padding import checkable, wipe_padding
 from .config import SCAEConfig
 from .encoder import Proposals, Shared
 from .heads import AffineHeads, Capsules, Chance, SimilarityHeads
-from .mixture import drawing_of, mean_colors, mix, responsibilities, segments
+from .mixture import backdrop_of, drawing_of, mix, responsibilities
 from .objects.agreement import agreement, contrast, two_views
 from .objects.capsules import Explanation, Glance, ObjectCapsules
 from .objects.sets import PartSet, unit_of
+from .proposals.detector import Detector
+from .proposals.dreams import Scenes
 from .proposals.regions import Regions
+from .proposals.wake_sleep import sleep
 from .regularisers import off_center, roughness, scatter, stretch
 from .scene import Objects, Scene
 from .templates import Shaded, Templates
+from .tiles import tiled_colors, tiled_segments
 
 # %% ../../nbs/2_scae/12_model.ipynb #f0f539a6
 @dataclass
@@ -52,7 +57,8 @@ def _trust(capsules: Capsules) -> Float[Tensor, "batch capsule"]:
     return (1 - misfit / usual[capsules.parts.template].clamp_min(0.1)).exp()
 
 # %% ../../nbs/2_scae/12_model.ipynb #0ec25f80
-PROPOSALS: dict[str, type[Proposals]] = {"regions": Regions}
+PROPOSALS: dict[str, type[Proposals]] = {"regions": Regions, "detector": Detector}
+_MOST_SHARES = 2**29  # two gigabytes
 
 
 class SCAE(Mixed):
@@ -68,7 +74,7 @@ class SCAE(Mixed):
         self.name = "scae"
         self.encoder = PROPOSALS[config.proposals](config)
         self.affine = AffineHeads(config)
-        self.similarity = SimilarityHeads(config) if config.n_similarity else None
+        self.similarity = SimilarityHeads(config) if config.n_similarity and not self.encoder.draws_backdrop else None
         self.templates = Templates(config)
         self.objects = ObjectCapsules(config) if config.n_objects else None
         self.register_buffer("progress", torch.zeros(()))
@@ -84,11 +90,15 @@ class SCAE(Mixed):
 
     def forward(
         self,
-        images: Tensor,
+        images: Tensor | Scenes,  # or a detector's dreams, of which only the loss is returned
         mask: Tensor | None = None,
         crowd: tuple[Tensor, Tensor] | None = None,  # a larger batch and its mask, for the terms on views
-    ) -> Result:
+    ) -> Result | Tensor:
         "Parse and score images: with random, soft choices in training mode, and hard ones in eval mode."
+        if isinstance(images, Scenes):
+            assert isinstance(self.encoder, Detector)
+            with self.precision(self.progress):
+                return torch.stack(list(sleep(self.encoder, self.shared, images).values())).sum()
         with self.precision(images):
             return self._score(*self._accept(images, mask), crowd)
 
@@ -102,7 +112,7 @@ class SCAE(Mixed):
             if config.whole_parts and self.training:
                 sprites = drawing.sprites.detach().lerp(drawing.sprites, _trust(capsules)[..., None, None, None])
                 drawing = drawing._replace(sprites=sprites)
-            mixture = mix(drawing, images, sigma)
+            mixture = mix(drawing, images, sigma, backdrop_of(scene))
         likelihood, parts = mixture.log_likelihood * mask, scene.parts
         drawn = parts.presence.detach() * ~parts.background
         costs = {
@@ -158,17 +168,20 @@ class SCAE(Mixed):
     @torch.no_grad()
     def render(self, scene: Scene) -> Tensor:
         "Draw a scene, as images in the input's form."
-        return self.config.space.decode(mean_colors(drawing_of(scene, self.templates), scene.canvas))
+        return self.config.space.decode(tiled_colors(scene, self.templates))
 
     @torch.no_grad()
     def responsibilities(self, scene: Scene) -> Float[Tensor, "batch capsule height width"]:
         "Each capsule's share of each pixel."
+        if (n := scene.parts.presence.numel() * math.prod(scene.canvas)) > _MOST_SHARES:
+            raise ValueError(
+                f"{scene} has {n:,} shares, and the limit is {_MOST_SHARES:,}. Use `segment`, or fewer images."
+            )
         return responsibilities(drawing_of(scene, self.templates), scene.canvas)
 
     def segment(self, scene: Scene) -> Int[Tensor, "batch height width"]:
         "The capsule that shows most at each pixel; -1 for none, and on padding."
-        with torch.no_grad():
-            return segments(drawing_of(scene, self.templates), scene.canvas)
+        return tiled_segments(scene, self.templates)
 
     def template_alpha(self) -> Float[Tensor, "template h w"]:
         "Each template's opacity: the parts', then the background's."
@@ -180,7 +193,7 @@ class SCAE(Mixed):
 
     def __repr__(self) -> str:
         config, side = self.config, self.config.template_size
-        about = f"{config.color}, {config.n_affine} parts, {config.n_part_templates} templates of {side} × {side}"
+        about = f"{config.color}, {self.encoder.describe_size(self.templates)} of {side} × {side}"
         return summary(self, about + f", {config.n_objects} objects" * bool(config.n_objects))
 
     def _with_objects(self, scene: Scene) -> Scene:

@@ -77,6 +77,13 @@ class Chore(Callback):
     def work(self) -> None:
         raise NotImplementedError
 
+    def state(self) -> dict[str, Tensor]:
+        "What a checkpoint must keep, beside the model."
+        return {}
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        "Take up a `state`, which is empty at the start of a run."
+
     def fresh(self, n: int) -> Iterator[tuple[Tensor, Tensor]]:
         "Up to `n` random training images, in batches of 256."
         images = self.dls.train.dataset

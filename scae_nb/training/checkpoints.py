@@ -50,7 +50,7 @@ class Checkpoint(NamedTuple):
     model: Model
     plan: dict[str, Any]
     progress: Progress
-    optimizer: dict[str, Tensor]
+    tensors: dict[str, Tensor]  # the optimiser's and the chores'
 
 
 def read_checkpoint(run: Path) -> Checkpoint:
@@ -66,7 +66,7 @@ class Checkpoints(Callback):
 
     def __init__(self, folder: Path, plan: dict[str, Any], period: float, resumed: Checkpoint | None = None) -> None:
         self.folder, self.plan, self.period, self.stopping = folder, plan, period, False
-        self.reached, self.moments = (resumed.progress, resumed.optimizer) if resumed else (Progress(), {})
+        self.reached, self.tensors = (resumed.progress, resumed.tensors) if resumed else (Progress(), {})
 
     def before_fit(self) -> None:
         reached, batches, optimizer = self.reached, self.dls.train, self.opt.opt
@@ -74,12 +74,14 @@ class Checkpoints(Callback):
         batches.seek(reached.step)
         self.learn.train_iter = reached.step
         state: dict[int, dict[str, Tensor]] = defaultdict(dict)
-        for name, tensor in self.moments.items():
-            _, number, key = name.split("/")
+        for name, tensor in self._kept("optimizer").items():
+            number, key = name.split("/")
             state[int(number)][key] = tensor
         optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
         for chore in self._chores():
             chore.last = reached.chores.get(chore.name, chore.last)
+            chore.restore(self._kept(chore.name))
+        self.tensors = {}
         self.pending: dict[str, bytes] = {}
         self.next_time = 0.0
 
@@ -114,6 +116,9 @@ class Checkpoints(Callback):
         self.pending = self._snapshot()
         self._write()
 
+    def _kept(self, owner: str) -> dict[str, Tensor]:
+        return {name.partition("/")[2]: each for name, each in self.tensors.items() if name.startswith(f"{owner}/")}
+
     def _chores(self) -> list[Chore]:
         return [each for each in self.cbs if isinstance(each, Chore)]
 
@@ -124,6 +129,8 @@ class Checkpoints(Callback):
         reached.epoch, reached.step, reached.share = self.epoch, self.train_iter, min(self.pct_train, 1)
         reached.chores = {chore.name: chore.last for chore in self._chores()}
         moments = {f"optimizer/{number}/{key}": tensor for number in state for key, tensor in state[number].items()}
+        for chore in self._chores() * (not reached.finished):
+            moments |= {f"{chore.name}/{key}": tensor for key, tensor in chore.state().items()}
         table = "".join(",".join(row) + "\n" for row in [self.recorder.metric_names, *reached.rows])
         return {
             RESUME_FILE: model_bytes(self.model, {"plan": self.plan, "progress": asdict(reached)}, moments),

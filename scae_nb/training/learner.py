@@ -6,6 +6,7 @@
 __all__ = ['LossAlone', 'own_loss', 'learner_of', 'learner']
 
 # %% ../../nbs/7_training/05_learner.ipynb #cf109e18
+import math
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any
@@ -19,18 +20,20 @@ from fastai.torch_core import set_seed
 from fastcore.imports import in_notebook
 from torch import Tensor, nn
 
+from ..analysis.pictures import viewable
 from ..data.annotations import read_sprites
 from ..data.classifier import Classifier, InputConfig, Mixed
 from ..data.examples import Fitted, class_names, typical_size
 from ..data.images import Images
 from ..data.settings import check_names
-from ..data.sources import splits
+from ..data.sources import is_named, splits
 from ..gconv.gans import GAN
 from ..models.build import Model, build_for, name_classes, preset, settings_of, start_from
 from ..scae.model import SCAE, Result
 from . import team
 from .batches import Batches, LabelledBatches
 from .callbacks import Anneal, Crowd, Hold, Measure, StopOnNaN, chores
+from .dreaming import Sleep, Steps, Wake
 from .networks import UseBfloat16, gains_by_bfloat16, network_parts
 from .optimizers import optimizer_for, parameter_groups
 from .recipe import NetworkRecipe, Recipe, SCAERecipe, recipe_for, recipe_kind
@@ -43,7 +46,7 @@ class LossAlone(Callback):
     order, replayable = 9, True  # just before them
 
     def after_pred(self) -> None:
-        self.result, self.learn.pred = self.pred, self.pred.loss
+        self.result, self.learn.pred = self.pred, own_loss(self.pred)
 
     def after_loss(self) -> None:
         self.learn.pred = self.result
@@ -55,22 +58,25 @@ def own_loss(result: Result | Tensor, *_: Any) -> Tensor:
 
 # %% ../../nbs/7_training/05_learner.ipynb #b983ecc0
 _VALIDATION = 128  # held-out images that each epoch's metrics use
+_VALIDATION_PIXELS = 120_000  # in all of them, for the detector
 
 
 def _scae_parts(model: SCAE, train: Images, test: Images, recipe: SCAERecipe, n_sprites: int) -> dict[str, Any]:
-    measure = Measure(test.sample(_VALIDATION))
-    return {
-        "datasets": (train, measure.images),
-        "cbs": [
-            Anneal(),
-            LossAlone(),
-            measure,
-            *chores(model.config, n_sprites) * recipe.upkeep,
-            *[Crowd(recipe.redrawn)] * model.config.uses_views,
-            *[Hold(n_sprites)] * recipe.freeze_sprites,
-        ],
-        "metrics": measure.columns(model.config),
-    }
+    some, cbs = viewable(model, test), list[Callback]()
+    if model.config.proposals == "detector":
+        some = some.sample(min(max(_VALIDATION_PIXELS // math.prod(some[0].shape[-2:]), 2), _VALIDATION))
+        cbs += [Wake(n_sprites, n_sprites * recipe.freeze_sprites, 2 * recipe.upkeep), Sleep()]
+        own = {"loader": Steps.over(train, recipe.batch_size), "loss_of": None}  # dreams vary, and cannot be replayed
+    else:
+        some, own = some.sample(_VALIDATION), {}
+        cbs += chores(model.config, n_sprites) * recipe.upkeep
+        if model.config.uses_views:
+            cbs.append(Crowd(recipe.redrawn))
+        if recipe.freeze_sprites:
+            cbs.append(Hold(n_sprites))
+    measure = Measure(some)
+    cbs = [Anneal(), LossAlone(), measure, *cbs]
+    return own | {"datasets": (train, some), "cbs": cbs, "metrics": measure.columns(model.config)}
 
 
 def learner_of(model: nn.Module, train: Images, test: Images, recipe: Recipe, n_sprites: int = 0) -> Learner:
@@ -84,8 +90,8 @@ def learner_of(model: nn.Module, train: Images, test: Images, recipe: Recipe, n_
     parts.setdefault("loss_func", own_loss)
     (seen, unseen), loss_of = parts.pop("datasets"), parts.pop("loss_of", own_loss)
     kind, size = Batches if isinstance(model, SCAE) else LabelledBatches, recipe.batch_size
-    loaders = kind(seen, size, shuffle=True, drop_last=len(train) > size), kind(unseen, size)
-    data = DataLoaders(*loaders, device=team.device())
+    loader = parts.pop("loader", None) or kind(seen, size, shuffle=True, drop_last=len(train) > size)
+    data = DataLoaders(loader, kind(unseen, size), device=team.device())
     mixed = isinstance(model, Mixed) and (gains_by_bfloat16(model) if recipe.bfloat16 is None else recipe.bfloat16)
     data.n_inp, data.train.seed = 2 if isinstance(model, SCAE) else 1, team.by_leader(lambda: data.train.seed)
     if team.rank():  # each process needs noise of its own
@@ -106,7 +112,7 @@ def learner_of(model: nn.Module, train: Images, test: Images, recipe: Recipe, n_
         ],
         **parts,
     )
-    if isinstance(model, Model):
+    if isinstance(model, Model) and loss_of:
         learn.loss_of, learn.compiled = (model, learn.loss_func, loss_of), recipe.compile
     learn.train_images, learn.test_images, learn.recipe, learn.n_sprites = train, test, recipe, n_sprites
     return learn
@@ -125,7 +131,10 @@ def _with_data(source: Any, model: str | nn.Module, settings: dict[str, Any]) ->
         reading = {name: checked[name] for name in settings}
     with team.one_first():
         train, test = splits(source, reading)
-    if isinstance(model, str):
+    if isinstance(model, str) and preset(model).kind is SCAE and not (is_named(source) or isinstance(source, Images)):
+        model = build_for(train, model, splits(source, {"max_side": None} | reading)[0], **settings)
+        train, test = splits(source, vars(model.config))  # at the scale that it chose
+    elif isinstance(model, str):
         model = build_for(train, model, **settings)
     elif isinstance(model, Classifier) and model.class_names == list(map(str, range(model.config.n_classes))):
         known = set(class_names(train)) <= set(model.class_names)  # a new model's classes are numbers so far

@@ -88,8 +88,8 @@ class UseBfloat16(Callback):
 
 
 def gains_by_bfloat16(model: nn.Module) -> bool:
-    "Whether bfloat16 is quicker: the hardware must have it, and an SCAE has too few products to gain."
-    if isinstance(model, SCAE):
+    "Whether bfloat16 is quicker: the hardware must have it, and regions have too few products to gain."
+    if isinstance(model, SCAE) and model.config.proposals == "regions":
         return False
     if team.device().type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))

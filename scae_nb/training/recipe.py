@@ -98,6 +98,8 @@ def recipe_for(model: nn.Module, settings: dict[str, Any], source: Any = None) -
     if not isinstance(model, SCAE):
         suits = _SOURCES.get(source, {}) if isinstance(source, str) and not isinstance(model, GAN) else {}
         own = _network(model)[1] | suits
+    elif model.config.proposals == "detector":
+        own = {"batch_size": 8, "lr": 8e-3, "weight_decay": 0.01}
     elif model.name == "scae-paper":
         own = {"batch_size": 128, "lr": 3e-5, "optimizer": "rmsprop", "schedule": "flat"}
     elif model.config.uses_views:  # contrast needs many images to tell apart

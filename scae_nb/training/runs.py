@@ -87,8 +87,8 @@ def _found_in(run: Path, resume: bool) -> Checkpoint | None:
 def _read_all(*datasets: Images) -> None:
     "So that a damaged file is found before training, and not hours into it."
     for images in datasets:
-        for start in range(0, len(images), 64):
-            images.take(range(start, min(start + 64, len(images))))
+        for _ in images.windows(64):
+            pass
 
 
 def _begin(source: str, given: dict[str, Any]) -> tuple[Learner, dict[str, Any]]:
@@ -175,7 +175,9 @@ def _summary(learn: Learner) -> str:
     images, model, config = learn.train_images, learn.model, learn.model.config
     held_out = "none to spare for testing" if learn.test_images is images else f"{len(learn.test_images):,} held out"
     if isinstance(model, SCAE):
-        sizes = f"{config.n_affine} parts of up to {config.part_size} pixels, {config.n_part_templates} templates"
+        sizes = f"proposals={config.proposals}, {model.encoder.describe_size(model.templates)}"
+        sizes += f", parts about {config.part_size} pixels across"
+        sizes += f", images scaled down by {config.reduction:g}" * (config.reduction > 1)
         sizes += f", {config.n_objects} objects" * bool(config.n_objects)
     else:
         sizes = f"{model.name} at {config.image_size[0]} × {config.image_size[1]} pixels"
@@ -189,7 +191,8 @@ def _summary(learn: Learner) -> str:
 # %% ../../nbs/7_training/07_runs.ipynb #a96d1dfb
 def _compile_kernels(learn: Learner) -> None:
     "So that it is done before the schedule's clock starts."
-    model, batch = deepcopy(learn.model), learn.dls.train.one_batch()
+    model = deepcopy(learn.model)
+    batch = learn.dls[isinstance(model, SCAE)].one_batch()
     if isinstance(model, SCAE):
         model.eval()(*batch[:2]).loss.backward()
         model.parse(batch[0][:2], batch[1][:2])

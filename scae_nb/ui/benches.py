@@ -7,6 +7,7 @@ __all__ = ['Control', 'View', 'Bench', 'SceneBench', 'CapsuleBench', 'GroupBench
 
 # %% ../../nbs/8_ui/06_benches.ipynb #41e5f5a0
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -143,7 +144,7 @@ def _argument(label: str, value: Any) -> tuple[str, Any]:
 def _present(scene: Scene) -> Scene:
     "One image's scene without its absent capsules, which take as long to paint as the others."
     kept = (scene.parts.presence[0] > 0.5) | scene.parts.background[0]
-    return Scene(scene.parts.map(lambda each: each[:, kept]), scene.size, scene.canvas) if kept.any() else scene
+    return replace(scene, parts=scene.parts.map(lambda each: each[:, kept]), objects=None) if kept.any() else scene
 
 # %% ../../nbs/8_ui/06_benches.ipynb #0fdb4b1e
 class _LabelBench(Bench):

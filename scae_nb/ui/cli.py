@@ -30,7 +30,7 @@ app = typer.Typer(
 
 _SOURCE = (
     "An image, a folder of images or of ARC tasks, an .npy, .npz or .json file, "
-    "or a name: shapes, composites, tetrominoes, mnist, fashion-mnist, rotated-mnist, cifar10, svhn. "
+    "or a name: shapes, composites, brick-wall, tetrominoes, mnist, fashion-mnist, rotated-mnist, cifar10, svhn. "
     "For a classifier, subfolders are the classes."
 )
 Run = Annotated[Path, Argument(help="A run's folder.")]

@@ -15,6 +15,7 @@ from jaxtyping import Int
 from torch import Tensor, nn
 
 from ...data.classifier import full_precision
+from ...data.files import MAX_SIDE
 from ...data.padding import mask_of, size_of
 from ..config import SCAEConfig
 from ..encoder import Proposals, Proposed, Shared
@@ -60,6 +61,10 @@ class Regions(Proposals):
 
     def __init__(self, config: SCAEConfig) -> None:
         super().__init__(config)
+        if config.max_side and config.max_side > MAX_SIDE:
+            raise ValueError(
+                f"Regions need a max_side of up to {MAX_SIDE}, got {config.max_side}. Set proposals='detector'."
+            )
         width, channels = config.width, config.space.channels
         self.trunk = ConvTrunk(channels, width)
         self.describe = nn.Linear(7 + 2 * channels, width)
