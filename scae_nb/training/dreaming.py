@@ -50,10 +50,13 @@ class Sleep(Callback):
         self.learn.xb = (dreams_of(self.model.encoder, len(self.xb[0])),)
 
 # %% ../../nbs/7_training/14_dreaming.ipynb #7f7a46c5
+_PICTURES = 600  # for one wake phase, at the most
+
+
 class Wake(Chore):
     "Learn the templates, all but the first `frozen`, and keep the first `keep`. With no `rounds`, only remember."
 
-    times, patience = (0.25, 0.5, 0.8), 2 * PRACTICE
+    times, patience = (0.25, 0.5, 0.8), 4 * PRACTICE
 
     def __init__(self, keep: int, frozen: int, rounds: int) -> None:
         self.options = keep, frozen, rounds
@@ -68,7 +71,9 @@ class Wake(Chore):
         self.model.encoder.memory = None
 
     def work(self) -> None:
-        wake(self.model.encoder, self.model.templates, sample_pictures(self.dls.train.dataset, 1000), *self.options)
+        wake(
+            self.model.encoder, self.model.templates, sample_pictures(self.dls.train.dataset, _PICTURES), *self.options
+        )
 
     def once(self, work: Callable[[], None]) -> None:
         detector = self.model.encoder

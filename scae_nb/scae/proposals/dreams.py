@@ -213,7 +213,8 @@ class Memory(NamedTuple):
 
 _FILL = 0.6  # the share of a scene that the added parts would cover, at the most
 _MOST_ADDED = 12
-_OVERLAP = {True: 0.75, False: 0.2}  # the most that a part may lose: opaque parts hide each other, and others touch
+_LOOSE = 0.4  # the share of copies at any angle and another size; the others are turned by quarters, which is exact
+_OVERLAP = 0.25, 0.75  # the limits on the share that a part may lose; ink and stain keep to the first
 
 
 def dream(memory: Memory, n: int, opaque: bool, turns: bool) -> Scenes:
@@ -241,16 +242,18 @@ def dream(memory: Memory, n: int, opaque: bool, turns: bool) -> Scenes:
     added = cutouts.parts[picks.ravel()]
     picks *= np.arange(most) < rng.integers(1, most + 1, (n, 1)) - most // 3 * (np.arange(n)[:, None] % 2 == 0)
     added[:, 6] = 0
+    loose = rng.random(len(added)) < _LOOSE
     if turns:
-        added[:, 3] = rng.uniform(0, math.tau, len(added))
+        added[:, 3] += np.where(loose, rng.uniform(0, 4, len(added)), rng.integers(4, size=len(added))) * math.tau / 4
     if turns or not opaque:
-        added[:, 2] *= np.exp(rng.normal(0, 0.12 if turns and not opaque else 0.04, len(added)))
+        added[:, 2] *= np.exp(loose * rng.normal(0, 0.15 if turns and not opaque else 0.04, len(added)))
     luck = rng.random((n, most, 6))
     luck[..., 5] = 1 if opaque else np.exp(rng.normal(0, 0.25, (n, most)))
 
     image = Foreground(pixels, backdrop, coverage, crops.image.level)
     scenes = Scenes(image, labels, np.r_[np.zeros((1, 7)), kept, added])
-    _crowd(scenes, cutouts, 1 + len(kept), picks, luck, _OVERLAP[opaque], opaque)
+    overlap = np.clip(opaque * 1.5 * np.quantile(crops.parts[:, 6], 0.95), *_OVERLAP)
+    _crowd(scenes, cutouts, 1 + len(kept), picks, luck, overlap, opaque)
     if not opaque:
         pixels += (
             rng.standard_normal(pixels.shape, np.float32) * image.level * 0.05 * rng.random(n).repeat(side)[:, None]

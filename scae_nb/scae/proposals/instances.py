@@ -15,7 +15,7 @@ from scipy import ndimage
 
 from ...data.threads import serial
 from .claims import MARGIN
-from .foreground import Array, Foreground
+from .foreground import Array, Foreground, ink
 
 Labels = Int[Array, "height width"]  # 0 on the backdrop, and parts from 1
 UNKNOWN = -1  # the label of a pixel that belongs to some other part, or lies past the image's edge
@@ -150,15 +150,28 @@ def with_accents(labels: Labels, usual: float) -> Labels:
     return without_specks(renamed(labels, host), 1)
 
 
-_SHADES = 64  # steps in each channel, within which colours count as one
+_MOST_COLORS = 16  # in one clump; any others are left out
 
 
-def flat_regions(image: Foreground, clumps: Labels) -> Labels:
-    "The pixels of each colour in each clump, whether or not they are connected."
-    on = clumps > 0
-    code = clumps[on].astype(np.int64)
-    for channel in image.pixels:
-        code = np.unique(code * (_SHADES + 1) + (channel[on] * _SHADES).astype(np.int64), return_inverse=True)[1]
-    labels = np.zeros_like(clumps)
-    labels[on] = code + 1
+@serial
+def flat_regions(image: Foreground, clumps: Labels, tolerance: float) -> Labels:
+    "The pixels of each colour in each clump, connected or not, without their soft edges. This is leader clustering."
+    channels, height, width = image.pixels.shape
+    labels, n = np.zeros_like(clumps), (clumps.max() + 1) * _MOST_COLORS
+    means, counts = np.zeros((n, channels), np.float32), np.zeros(n, np.int64)
+    for y in range(height):
+        for x in range(width):
+            first = clumps[y, x] * _MOST_COLORS
+            for label in range(first, first + _MOST_COLORS if first and image.coverage[y, x] > 0.8 else 0):
+                gap = 0.0
+                for k in range(channels):
+                    gap += (ink(image, k, y, x) / image.coverage[y, x] - means[label, k]) ** 2
+                if gap < tolerance**2 or not counts[label]:
+                    labels[y, x] = label
+                    counts[label] += 1
+                    for k in range(channels):
+                        means[label, k] += (ink(image, k, y, x) / image.coverage[y, x] - means[label, k]) / counts[
+                            label
+                        ]
+                    break
     return labels

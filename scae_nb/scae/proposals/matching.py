@@ -40,6 +40,7 @@ class Vocabulary(NamedTuple):
         return self._replace(looks=self.looks[index], scales=self.scales[index])
 
 
+_FLAT = 1e-3  # a squared slope so small that it hardly moves a pose
 _PAST_EDGE = 0.02  # the cost of a pixel outside the image
 
 
@@ -188,6 +189,8 @@ def _compare(
                 weight = both * tint / (wrong + tint) ** 2
                 uu, uv, vv = uu + weight * c_uu, uv + weight * c_uv, vv + weight * c_vv
                 pull_u, pull_v = pull_u + weight * c_u, pull_v + weight * c_v
+            if uu + vv < _FLAT:
+                continue
             moves = (1.0, 0.0), (0.0, 1.0), (u, v), (-v, u)  # right, down, larger, clockwise
             for m in range(4):
                 a, b = moves[m]

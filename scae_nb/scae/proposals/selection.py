@@ -78,7 +78,7 @@ _PRICE = 0.2  # of a part, for each pixel of the usual part
 _INERTIA = 0.1  # what a change must gain on each pixel, so that a tie goes to the network
 
 
-def cheaper(old: Parse, new: Parse, usual: float) -> Labels:
+def cheaper(old: Parse, new: Parse, usual: float, inertia: float = _INERTIA) -> Labels:
     "Of two partitions of the same pixels, the cheaper wherever they differ. `usual` is a part's area."
     on, n = old.found.labels > 0, len(old.found.mass)
     total = n + len(new.found.mass)
@@ -88,7 +88,7 @@ def cheaper(old: Parse, new: Parse, usual: float) -> Labels:
     area = np.r_[areas(old.found.labels)[1:], areas(new.found.labels)[1:]]
     misfit = np.r_[old.matches.misfit, new.matches.misfit]
     cost = area * np.log(np.minimum(misfit, _WORST) + FLOOR) + _PRICE * usual
-    gain = np.bincount(group[:n], cost[:n] - _INERTIA * area[:n], count) - np.bincount(group[n:], cost[n:], count)
+    gain = np.bincount(group[:n], cost[:n] - inertia * area[:n], count) - np.bincount(group[n:], cost[n:], count)
     labels = np.zeros(on.shape, np.int32)
     labels[on] = np.where((gain > 0)[group][first], second, first) + 1
     return without_specks(labels, 1)
@@ -172,7 +172,7 @@ def refined(judge: Judge, labels: Labels, least: float, usual: float, soft: bool
     offer(components(on))
     offer(with_accents(parse.found.labels, usual))
     if not soft:
-        offer(completed(flat_regions(judge.image, components(on)), on, least))
+        offer(completed(flat_regions(judge.image, components(on), judge.search.vocabulary.tint / 2), on, least))
     offer(paired(parse.found, tried))
     offer(paired(parse.found, tried))
     offer(completed(repainted(parse, judge.search), on, least))

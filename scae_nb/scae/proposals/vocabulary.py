@@ -57,7 +57,6 @@ def usual_of(values: Array, weights: Array) -> float:
     return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
 
 
-_LONE = 0.1  # the share of its outline that a lone region may share with others
 _SHEET = 2**23  # pixels times channels
 _WIDEST = 160  # pixels across a region that may become a template
 
@@ -69,7 +68,7 @@ def lone_sheet(images: Sequence[tuple[Foreground, Instances]], most: int) -> She
     extent = np.concatenate([(found.box[:, 2:] - found.box[:, :2]).max(1) for _, found in images])
     if not (small := extent <= _WIDEST).any():
         return None
-    lone = small & (contact <= max(_LONE, np.quantile(contact[small], 0.3)))
+    lone = small & (contact <= np.quantile(contact[small], 0.3))
     side = int(1.2 * np.quantile(extent[lone], 0.98)) + 8
     index = np.flatnonzero(lone & (extent <= side - 4))
     most = min(most, _SHEET // (side**2 * len(images[0][0].pixels)) + 16)
@@ -113,21 +112,24 @@ def _from_regions(sheet: Sheet, index: Array, like: Vocabulary) -> Vocabulary:
 # %% ../../../nbs/2_scae/proposals/13_vocabulary.ipynb #b7240754
 FLOOR = 0.03  # a misfit this small is what resampling alone leaves
 OUTLIER = 0.3  # a misfit this large says nothing about a template
+_FAR = 3  # nor does one of this many times the usual
 _FREEDOM = 12.0  # half the number of independent ways in which a region can differ from its template
 _TEMPLATE_NATS = 6.0  # what a template has to save to be tried
-_RENT = 0.7  # the nats that it has to save to stay, for each region that the average template explains
-_MOST_RENT = 80.0  # which about five regions can pay, so that a rare kind survives among common ones
+_RENT = 0.5  # the nats that it has to save to stay, for each region that the average template explains
+_MANY = 200  # regions, among which a true kind is expected to occur twice
+_MOST_RENT = 60.0  # which about four regions can pay, so that a rare kind survives among common ones
 
 
 def _nats(misfit: Array) -> Array:
     return np.asarray(_FREEDOM * np.log(np.minimum(misfit, OUTLIER) + FLOOR))
 
 
-def _table(matches: Matches, n: int) -> Float[Array, "region template"]:
+def _table(matches: Matches, n: int) -> Array:
     "The misfit of each region under each template. A template that was not tried does not fit."
     misfit = np.full((len(matches.misfit), n), OUTLIER)
     np.minimum.at(misfit, (np.arange(len(misfit))[:, None], matches.template), matches.misfit)
-    return misfit
+    usual = np.quantile(misfit.min(1), 0.25)
+    return np.where(misfit > _FAR * (usual + FLOOR), OUTLIER, misfit)
 
 
 def description_length(misfit: Float[Array, "region template"]) -> float:
@@ -155,7 +157,9 @@ def _pruned(misfit: Float[Array, "region template"], keep: int, most: int) -> Bo
         np.add.at(moved, (first, second), 1)
         joined = np.where(table[rows, second] < OUTLIER, counts[second] + moved[first, second], 1)
         after = _nats(table[rows, second]) - np.log(joined)
-        worth = np.bincount(first, (after - now) * (best < OUTLIER), len(kept))
+        gains, largest = (after - now) * (best < OUTLIER), np.zeros(len(kept))
+        np.maximum.at(largest, first, gains)  # from the region that a template was copied from, which proves nothing
+        worth = np.bincount(first, gains, len(kept)) - largest * min(n / _MANY, 1)
         worth[~kept] = worth[:keep] = np.inf
         if worth.min() > np.clip(_RENT * n / kept.sum(), _TEMPLATE_NATS / 2, _MOST_RENT) and kept.sum() <= most:
             break
