@@ -42,6 +42,7 @@ class SCAEConfig:
     # Proposals
     proposals: Literal["regions", "detector"] = "regions"  # "detector" or "regions"; training chooses from the data
     soft_edges: bool = False  # for the detector: parts fade into a noisy backdrop, as in scans and micrographs
+    polarity: Literal[-1, 0, 1] = 0  # with soft edges: parts are darker than the backdrop, either, or brighter
     color_slack: Positive = 0.3  # for the detector: how far a part's colours may be from its template's
     whole_parts: bool = True  # parts are whole shapes that recur, not patches of something larger
     shaded_parts: bool = False  # a part keeps its hue but varies in brightness

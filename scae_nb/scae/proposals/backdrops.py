@@ -71,11 +71,12 @@ def _local_mean(values: Picture, weights: Float[Tensor, "height width"], cell: i
     return F.interpolate((sums[1:] / (sums[:1] + 0.01))[None], weights.shape, mode="bilinear")[0]
 
 
-def light_of(pixels: Picture) -> Picture:
-    "The smooth backdrop of one image: a colour, a slope, a vignette, or blotchy paper."
+def light_of(pixels: Picture, polarity: int = 0) -> Picture:
+    "The smooth backdrop of one image. `polarity` is 1 if parts are brighter than it, and -1 if they are darker."
     step = min(max(min(pixels.shape[1:]) // _SAMPLES, 1), _CELL // 4)
     some = pixels[:, step // 2 :: step, step // 2 :: step].contiguous()
-    light = _commonest(some.flatten(1))[:, None, None]
+    away = polarity * some.sum(0)
+    light = _commonest(some[:, away <= away.quantile(_BARE)])[:, None, None]
     weights, spread = _weights(some, light)
     if spread == 0:
         return light.expand_as(pixels)
@@ -88,9 +89,9 @@ def light_of(pixels: Picture) -> Picture:
     return F.interpolate(light[None], pixels.shape[1:], mode="bilinear")[0].clamp_(0, 1)
 
 # %% ../../../nbs/2_scae/proposals/09_backdrops.ipynb #ed9ad847
-def backdrop_of(pixels: Picture, stills: Stills) -> Picture:
+def backdrop_of(pixels: Picture, stills: Stills, polarity: int = 0) -> Picture:
     "Whichever explains an image best: its own light, or a still, which repeats to cover it."
-    best = light = light_of(pixels)
+    best = light = light_of(pixels, polarity)
     if not len(stills):
         return light
     rows, columns = (torch.arange(side) % own for side, own in zip(pixels.shape[1:], stills.shape[2:]))
@@ -104,6 +105,7 @@ def backdrop_of(pixels: Picture, stills: Stills) -> Picture:
 # %% ../../../nbs/2_scae/proposals/09_backdrops.ipynb #3527e40d
 _LEAST_IMAGES = 8  # behind a still; with fewer, the median keeps some of their parts
 _MOST_IMAGES, _MOST_STILLS = 256, 16
+_LEAST_NOVELTY = 0.04  # the share of its pixels that must be new; with less, it is a part that tends to stand still
 _LEAST_GAIN = 0.25  # the share of its images' nats that a still must save
 
 
@@ -146,7 +148,8 @@ def find_stills(images: Sequence[Picture], known: Stills | None = None) -> Still
         members = own < (1 - _LEAST_GAIN) * costs
         untried &= ~members
         untried[seed] = False
-        if members.sum() >= _LEAST_IMAGES and (costs - own)[members].sum() > surprise(still, light_of(still)):
+        novelty = (distance(still, backdrop_of(still, stills)) > FAINT).float().mean()
+        if members.sum() >= _LEAST_IMAGES and novelty > _LEAST_NOVELTY:
             stills = torch.stack([*stills, still])
             costs = costs.minimum(own)
         else:

@@ -19,13 +19,12 @@ from ...data.images import Images
 from ..config import SCAEConfig
 from .backdrops import Picture, Stills, find_stills
 from .detector import HIDING
-from .foreground import Foreground, foreground_of, infer_edges
+from .foreground import Edges, Foreground, foreground_of, infer_edges
 from .instances import Labels, areas, components, instances_of, with_accents, without_specks
 from .matching import Vocabulary
 from .search import views
 from scae_nb.scae.proposals.vocabulary import (
     FLOOR,
-    OUTLIER,
     Learned,
     Sheet,
     inliers,
@@ -52,11 +51,11 @@ class Look(NamedTuple):
 
 def _look(pictures: Sequence[Picture], given: dict[str, Any]) -> Look:
     stills = find_stills(pictures)
-    soft, contrast = infer_edges(pictures[:32], stills)
-    settings: dict[str, Any] = {"soft_edges": soft, "contrast": contrast} | given
+    settings: dict[str, Any] = infer_edges(pictures[:32], stills)._asdict() | given
+    edges = Edges(*(settings[name] for name in Edges._fields))
     images, clumps, sizes = [], [], list[int]()
     for picture in pictures:
-        images.append(foreground_of(picture, stills, settings["soft_edges"], settings["contrast"]))
+        images.append(foreground_of(picture, stills, edges))
         clumps.append(components(images[-1].coverage > 0.5))
         sizes += [area for area in areas(clumps[-1]).tolist() if area > _SMALLEST]
         if len(sizes) > 4 * _EXAMPLES:
@@ -105,6 +104,7 @@ def _best_vocabulary(sheet: Sheet, hiding: float, given: dict[str, Any]) -> Lear
 _OF_REGIONS = {"n_affine", "tolerance", "shaded_parts", "shaded_backdrop", "shift"}  # only the flood fill has these
 _TINY = 32  # pixels along a side: in so small an image, single pixels matter
 _ROOM = 0.8  # the most of an image's side that a part's frame may take
+_UNALIKE = 0.24  # a misfit that a quarter of the regions stay under, if anything recurs
 _BUSY = 0.2  # the median pixel's contrast, as a share of a part's, in an image that has no backdrop to speak of
 
 
@@ -119,9 +119,7 @@ def _is_mosaic(look: Look, learned: Learned, part_size: float) -> bool:
     "Whether the parts fill their images, or there is neither a backdrop nor anything that recurs."
     side = np.median([max(each.shape) for each in look.clumps])
     busy = np.median([np.median(np.abs(each.pixels - each.backdrop).max(0)) / each.level for each in look.images[:32]])
-    return bool(
-        part_size > _ROOM * side or (busy > _BUSY and np.quantile(learned.matches.misfit, 0.25) > 0.8 * OUTLIER)
-    )
+    return bool(part_size > _ROOM * side or (busy > _BUSY and np.quantile(learned.matches.misfit, 0.25) > _UNALIKE))
 
 # %% ../../../nbs/2_scae/proposals/21_defaults.ipynb #dd470f81
 _LARGE = 40  # the square root of a usual clump's area, above which the detector's reach is too short

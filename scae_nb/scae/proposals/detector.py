@@ -25,7 +25,7 @@ from ..heads import Capsules, Chance, Claims, Reading
 from ..poses import compose_pose
 from .backdrops import Picture
 from .dreams import Memory, Parse
-from .foreground import Array, Foreground, foreground_of
+from .foreground import Array, Edges, Foreground, foreground_of
 from scae_nb.scae.proposals.instances import (
     Instances,
     Labels,
@@ -107,7 +107,7 @@ class Detector(Proposals):
     def __init__(self, config: SCAEConfig) -> None:
         super().__init__(config)
         channels, width = config.space.channels, config.width
-        self.trunk = UNet(channels, width).to(memory_format=torch.channels_last)
+        self.trunk = UNet(channels, width)
         self.describe, self.relate = nn.Linear(6 + channels, width), nn.Linear(3, width)
         self.transformer = transformer(width, config.n_layers)
         self.register_buffer("stills", torch.zeros(0, channels, 1, 1))
@@ -142,7 +142,8 @@ class Detector(Proposals):
         "How one image, as float channels, stands out from its backdrop."
         config, stills = self.config, self.stills.float().cpu()
         flat = config.template_color == "mono" and config.color != "categorical"
-        return foreground_of(pixels.detach().float().cpu(), stills, config.soft_edges, config.contrast, flat)
+        edges = Edges(config.soft_edges, config.contrast, config.polarity)
+        return foreground_of(pixels.detach().float().cpu(), stills, edges, flat)
 
     @torch.no_grad()
     def see(self, image: Foreground, tile: int = _TILE) -> Sight:

@@ -156,16 +156,19 @@ def _paste(scenes: Scenes, cutouts: Scenes, pick: int, label: int, top: int, gai
             own = _label_at(cutouts, u, v) == pick
             if not own and (scenes.labels[y, x] != 0 or not _in_halo(cutouts, pick, u, v)):
                 continue
-            coverage = source.coverage[int(v), int(u)]
+            coverage, new, old = source.coverage[int(v), int(u)], 0.0, 1e-12
+            for k in range(len(source.pixels)):
+                new += (gain * _contrast_at(source, k, u, v, True)) ** 2
+                old += (target.pixels[k, y, x] - target.backdrop[k, y, x]) ** 2
             for k in range(len(source.pixels)):
                 contrast = gain * _contrast_at(source, k, u, v, not opaque)
                 if opaque:  # what showed through its edge gives way to what lies there now
                     behind = source.backdrop[k, int(v), int(u)]
                     target.pixels[k, y, x] = behind + contrast + (1 - coverage) * (target.pixels[k, y, x] - behind)
-                elif abs(contrast) > abs(target.pixels[k, y, x] - target.backdrop[k, y, x]) or (own and coverage > 0.9):
+                elif new > old:
                     target.pixels[k, y, x] = target.backdrop[k, y, x] + contrast
             target.coverage[y, x] = max(target.coverage[y, x], coverage)
-            if own:
+            if own and (opaque or new > old or scenes.labels[y, x] == 0):
                 scenes.labels[y, x] = label
                 area += 1
     return area
@@ -214,7 +217,7 @@ class Memory(NamedTuple):
 _FILL = 0.6  # the share of a scene that the added parts would cover, at the most
 _MOST_ADDED = 12
 _LOOSE = 0.4  # the share of copies at any angle and another size; the others are turned by quarters, which is exact
-_OVERLAP = 0.25, 0.75  # the limits on the share that a part may lose; ink and stain keep to the first
+_OVERLAP = 0.4, 0.75  # the limits on the share that a part may lose; ink and stain keep to the first
 
 
 def dream(memory: Memory, n: int, opaque: bool, turns: bool) -> Scenes:
@@ -239,6 +242,8 @@ def dream(memory: Memory, n: int, opaque: bool, turns: bool) -> Scenes:
     most = int(np.clip(_FILL * side**2 / np.square(pool[:, 2]).mean(), 3, _MOST_ADDED))
     odds = np.sqrt(pool[:, 2] / np.bincount(pool[:, 5].astype(int))[pool[:, 5].astype(int)] ** 0.5)
     picks = 1 + rng.choice(len(pool), (n, most), p=odds / odds.sum())
+    alike = np.log(cutouts.parts[picks, 2]) + rng.normal(0, 0.25, picks.shape)  # parts of like size occur together
+    picks = rng.permuted(rng.permutation(picks.ravel()[alike.argsort(None)].reshape(n, most)), axis=1)
     added = cutouts.parts[picks.ravel()]
     picks *= np.arange(most) < rng.integers(1, most + 1, (n, 1)) - most // 3 * (np.arange(n)[:, None] % 2 == 0)
     added[:, 6] = 0

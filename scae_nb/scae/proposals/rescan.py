@@ -19,7 +19,7 @@ from ..templates import Templates
 
 # %% ../../../nbs/2_scae/proposals/17_rescan.ipynb #4efe2be1
 _MOST_PARTS = 8  # in a heap
-_PRICE = 0.05  # the share of a usual part's area that a fit must explain
+_PRICE = 0.12  # the share of a usual part's area that a fit must explain
 _WIDEST = 6  # times the side of the usual part; the search of a larger heap would take seconds
 _DOUBT = 3 * FLOOR  # the misfit above which one region may be a heap
 

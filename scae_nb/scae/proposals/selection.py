@@ -74,7 +74,8 @@ class Judge:
 
 # %% ../../../nbs/2_scae/proposals/16_selection.ipynb #8bf38888
 _WORST = 0.6  # the misfit of a region that no template explains
-_PRICE = 0.2  # of a part, for each pixel of the usual part
+_PRICE = 0.17  # of a part, for each pixel of the usual part
+_FINE = 0.7  # more, for one that no template explains; or a part could shed its worst pixels as a speck
 _INERTIA = 0.1  # what a change must gain on each pixel, so that a tie goes to the network
 
 
@@ -86,8 +87,9 @@ def cheaper(old: Parse, new: Parse, usual: float, inertia: float = _INERTIA) -> 
     overlaps = coo_array((np.ones(len(first), bool), (first, second)), (total, total))
     count, group = connected_components(overlaps, directed=False)
     area = np.r_[areas(old.found.labels)[1:], areas(new.found.labels)[1:]]
-    misfit = np.r_[old.matches.misfit, new.matches.misfit]
-    cost = area * np.log(np.minimum(misfit, _WORST) + FLOOR) + _PRICE * usual
+    misfit = np.minimum(np.r_[old.matches.misfit, new.matches.misfit], _WORST)
+    size = np.minimum(np.bincount(group, area) / 2, usual)[group]  # small parts can afford each other
+    cost = area * np.log(misfit + FLOOR) + size * (_PRICE + _FINE * (misfit / _WORST) ** 2)
     gain = np.bincount(group[:n], cost[:n] - inertia * area[:n], count) - np.bincount(group[n:], cost[n:], count)
     labels = np.zeros(on.shape, np.int32)
     labels[on] = np.where((gain > 0)[group][first], second, first) + 1

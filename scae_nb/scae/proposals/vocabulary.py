@@ -111,7 +111,7 @@ def _from_regions(sheet: Sheet, index: Array, like: Vocabulary) -> Vocabulary:
 
 # %% ../../../nbs/2_scae/proposals/13_vocabulary.ipynb #b7240754
 FLOOR = 0.03  # a misfit this small is what resampling alone leaves
-OUTLIER = 0.3  # a misfit this large says nothing about a template
+OUTLIER = 0.4  # a misfit this large says nothing about a template
 _FAR = 3  # nor does one of this many times the usual
 _FREEDOM = 12.0  # half the number of independent ways in which a region can differ from its template
 _TEMPLATE_NATS = 6.0  # what a template has to save to be tried
