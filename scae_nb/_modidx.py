@@ -1058,6 +1058,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                        'scae_nb/scae/proposals/detector.py'),
                                                  'scae_nb.scae.proposals.detector.Detector._each': ( '2_scae/proposals/detector.html#detector._each',
                                                                                                      'scae_nb/scae/proposals/detector.py'),
+                                                 'scae_nb.scae.proposals.detector.Detector._parse_one': ( '2_scae/proposals/detector.html#detector._parse_one',
+                                                                                                          'scae_nb/scae/proposals/detector.py'),
                                                  'scae_nb.scae.proposals.detector.Detector._refined_parts': ( '2_scae/proposals/detector.html#detector._refined_parts',
                                                                                                               'scae_nb/scae/proposals/detector.py'),
                                                  'scae_nb.scae.proposals.detector.Detector.capsules': ( '2_scae/proposals/detector.html#detector.capsules',

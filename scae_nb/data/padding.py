@@ -58,6 +58,7 @@ def checkable(tensor: Tensor) -> bool:
 def wipe_padding(images: Tensor, mask: Tensor | None) -> tuple[Tensor, Bool[Tensor, "batch height width"]]:
     "Plain tensors of the images, with zeros for padding, and of their mask, which is all true if none is given."
     shape = [len(images), *images.shape[-2:]]
+    whole = mask is None
     if mask is None:
         mask = torch.ones(shape, dtype=torch.bool, device=images.device)
     if mask.dtype != torch.bool or list(mask.shape) != shape or not mask.numel():
@@ -65,6 +66,8 @@ def wipe_padding(images: Tensor, mask: Tensor | None) -> tuple[Tensor, Bool[Tens
             f"Expected images with pixels and a bool mask shaped {shape}, got {mask.dtype} {list(mask.shape)}."
         )
     images, mask = plain(images), plain(mask)
+    if whole:
+        return images, mask
     if checkable(mask) and not (mask[:, 0, 0].all() and torch.equal(mask, mask_of(size_of(mask), shape[1:]))):
         raise ValueError("Expected each mask to be one rectangle at the top left, as `pad_images` makes it.")
     return images.where(mask if images.ndim == 3 else mask[:, None], 0), mask

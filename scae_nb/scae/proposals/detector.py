@@ -73,7 +73,10 @@ class Sight(NamedTuple):
 def _padded(rows: list[Tensor], more: int) -> Tensor:
     "Batches of one image as one batch, with zeros for capsules up to the largest count, and for `more`."
     n = max(row.shape[1] for row in rows) + more
-    return torch.cat([torch.cat([row, row.new_zeros(1, n - row.shape[1], *row.shape[2:])], 1) for row in rows])
+    batch = rows[0].new_zeros(len(rows), n, *rows[0].shape[2:])
+    for index, row in enumerate(rows):
+        batch[index, : row.shape[1]] = row[0]
+    return batch
 
 
 def _scene(found: list[Parts], backdrops: list[Array], mask: Tensor, config: SCAEConfig) -> Scene:
@@ -84,12 +87,14 @@ def _scene(found: list[Parts], backdrops: list[Array], mask: Tensor, config: SCA
     parts.presence[:, -1], parts.background[:, -1], parts.template[:, -1] = 1, True, config.n_part_templates
     parts.pose[:, -1] = backdrop_pose(size)
     parts.color[:, -1] = torch.stack([each.mean((1, 2)) for each in pictures])
+    alone = len(pictures) == 1 and pictures[0].shape[1:] == canvas  # which spares a large one a copy
+    backdrop = pictures[0][None] if alone else pad_images(pictures, canvas)[0]
     if isinstance(parts, MaskedParts):
         parts.mask_template.masked_fill_(~parts.box.flatten(2).any(2), -1)
-    return Scene(parts, size, canvas, backdrop=pad_images(pictures, canvas)[0])
+    return Scene(parts, size, canvas, backdrop=backdrop)
 
 # %% ../../../nbs/2_scae/proposals/19_detector.ipynb #7aa9df8d
-_TILE = 640  # pixels along the side of a tile, without its margin
+_TILE = 400  # pixels along the side of a tile, without its margin
 _NEIGHBORS = 4  # that a capsule attends to
 PRACTICE = 100  # steps of training, before which the network's votes are worse than none
 
@@ -267,23 +272,23 @@ class Detector(Proposals):
         crisp = pad_images([torch.from_numpy(each.image.coverage % 1 == 0) for each in sights], scene.canvas)[0]
         return Proposed(scene, Capsules(scene.parts, choice, probability, *rest), crisp.to(mask.device))
 
+    def _parse_one(self, pixels: Picture, shared: Shared, effort: int) -> tuple[Parts, Array]:
+        "One image's parts and backdrop."
+        sight = self.see(self.foreground(pixels))
+        if effort:
+            parse = self.explain(sight, shared.templates, effort)
+            regions, parts = parse.found, self._refined_parts(sight, parse, shared)
+        else:
+            regions = instances_of(self.regions(sight), sight.image)
+            parts = self.capsules(sight, regions, shared, None).parts
+        side = min(max(8 * math.ceil(self.config.part_size / 5), 16), 64)  # of a mask: room for a large part
+        alphas = shared.templates.alpha().float().cpu()
+        parts = masked(parts.map(lambda each: each.cpu()), regions, sight.image.coverage, alphas, side, self.opaque)
+        return parts.map(lambda each: each.to(pixels.device)), sight.image.backdrop
+
     def parse(
         self, images: Tensor, mask: Tensor, shared: Shared, effort: int, with_objects: Callable[[Scene], Scene]
     ) -> Scene:
-        side = min(max(8 * math.ceil(self.config.part_size / 5), 16), 64)  # of a mask: room for a large part
-        alphas, found, backdrops = shared.templates.alpha().float().cpu(), list[Parts](), []
         with full_precision(images.device):
-            for pixels in self._each(images, mask):
-                sight = self.see(self.foreground(pixels))
-                if effort:
-                    parse = self.explain(sight, shared.templates, effort)
-                    regions, parts = parse.found, self._refined_parts(sight, parse, shared)
-                else:
-                    regions = instances_of(self.regions(sight), sight.image)
-                    parts = self.capsules(sight, regions, shared, None).parts
-                parts = masked(
-                    parts.map(lambda each: each.cpu()), regions, sight.image.coverage, alphas, side, self.opaque
-                )
-                found.append(parts.map(lambda each: each.to(images.device)))
-                backdrops.append(sight.image.backdrop)
-        return with_objects(_scene(found, backdrops, mask, self.config))
+            found, backdrops = zip(*(self._parse_one(pixels, shared, effort) for pixels in self._each(images, mask)))
+        return with_objects(_scene(list(found), list(backdrops), mask, self.config))

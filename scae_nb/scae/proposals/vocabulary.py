@@ -113,11 +113,11 @@ def _from_regions(sheet: Sheet, index: Array, like: Vocabulary) -> Vocabulary:
 FLOOR = 0.03  # a misfit this small is what resampling alone leaves
 OUTLIER = 0.4  # a misfit this large says nothing about a template
 _FAR = 3  # nor does one of this many times the usual
-_FREEDOM = 12.0  # half the number of independent ways in which a region can differ from its template
-_TEMPLATE_NATS = 6.0  # what a template has to save to be tried
-_RENT = 0.5  # the nats that it has to save to stay, for each region that the average template explains
-_MANY = 200  # regions, among which a true kind is expected to occur twice
-_MOST_RENT = 60.0  # which about four regions can pay, so that a rare kind survives among common ones
+_FREEDOM = 14.0  # half the number of independent ways in which a region can differ from its template
+_TEMPLATE_NATS = 3.0  # what a template has to save to be tried
+_RENT = 70.0  # what it has to save to stay, among few kinds. About four regions can pay that.
+_FEW = 8  # kinds; among more, the rent falls
+_MANY = 400  # regions; among fewer, the rent falls
 
 
 def _nats(misfit: Array) -> Array:
@@ -159,16 +159,18 @@ def _pruned(misfit: Float[Array, "region template"], keep: int, most: int) -> Bo
         after = _nats(table[rows, second]) - np.log(joined)
         gains, largest = (after - now) * (best < OUTLIER), np.zeros(len(kept))
         np.maximum.at(largest, first, gains)  # from the region that a template was copied from, which proves nothing
-        worth = np.bincount(first, gains, len(kept)) - largest * min(n / _MANY, 1)
+        kinds = counts.sum() ** 2 / max(np.square(counts).sum(), 1)  # Simpson's index, which freaks hardly change
+        doubt = _FEW / max(kinds, _FEW) * min(n / _MANY, 1)
+        worth = np.bincount(first, gains, len(kept)) - doubt * largest
         worth[~kept] = worth[:keep] = np.inf
-        if worth.min() > np.clip(_RENT * n / kept.sum(), _TEMPLATE_NATS / 2, _MOST_RENT) and kept.sum() <= most:
+        if worth.min() > max(_RENT * doubt**2, _TEMPLATE_NATS) and kept.sum() <= most:
             break
         kept[worth.argmin()] = False
     return kept
 
 # %% ../../../nbs/2_scae/proposals/13_vocabulary.ipynb #f756d014
 _TRIES, _STEPS = 4, 5  # templates for each region, and steps for each of those
-_CANDIDATES = 128
+_CANDIDATES = 192
 
 
 def matched(sheet: Sheet, vocabulary: Vocabulary) -> Matches:
