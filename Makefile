@@ -1,6 +1,6 @@
 PYTHON ?= python3
 RUN ?= runs/demo-$(shell date +%Y%m%d-%H%M%S)
-MINUTES ?= 1.5
+MINUTES ?= 1
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
@@ -15,6 +15,7 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/scae train shapes --minutes $(MINUTES) --out $(RUN)
+	$(BIN)/scae train brick-wall --minutes $(MINUTES) --out $(RUN)-wall
 
 test: install
 	$(BIN)/python .ci/check_export.py

@@ -28,11 +28,19 @@ def test_sprites_start_as_templates_and_may_be_frozen(tmp_path, freeze):
 
 def test_known_sprites_parse_without_training_in_every_mode(mode):
     scenes = sn.shapes(12, mode["color"], objects=(1, 2), unique=True)
-    model = sn.learner(scenes, sprites=OUTLINES, **mode).model
+    model = sn.learner(scenes, sprites=OUTLINES, proposals="regions", **mode).model
     scenes.outlines = None  # spares the slow template metrics
     raw, refined = sn.evaluate(model, scenes, refine=0), sn.evaluate(model, scenes)
     key = "cell_accuracy" if mode["color"] == "categorical" else "psnr"
     assert refined[key] > raw[key] and refined["count_accuracy"] > 0.9 and refined["ari_fg"] > 0.75
+
+
+def test_the_detector_too_parses_with_known_sprites_before_any_training():
+    model, scenes = sn.learner(sn.shapes(40), sprites=OUTLINES).model, sn.shapes(20, seed=1)
+    scene = model.parse(*sn.pad_images(list(scenes)))
+    found = [sorted(own[shows].tolist()) for own, shows in zip(scene.parts.template, scene.foreground)]
+    assert model.config.proposals == "detector"
+    assert sum(own == sorted(scenes.truth(index).shapes.tolist()) for index, own in enumerate(found)) >= 18
 
 
 def test_refining_works_in_inference_mode_and_leaves_the_model_alone():

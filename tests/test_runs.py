@@ -24,7 +24,7 @@ from scae_nb.training.checkpoints import read_checkpoint
 SAVED = Path(__file__).parent / "saved"
 OBJECTS = "--set n_objects=4 --set object_width=8 --set object_layers=1"
 RECIPES = {
-    "parts": "",
+    "parts": "--set proposals=regions",
     "search": OBJECTS,
     "views": f"{OBJECTS} --model scae-mnist --set n_classes=2",
     "paper": f"{OBJECTS} --model scae-paper --set n_affine=8",
@@ -77,7 +77,7 @@ def test_a_timed_run_resumes_with_the_time_that_is_left(scae, photos, monkeypatc
 
 
 def test_a_killed_run_resumes(scae, photos):
-    line = "train photos --epochs 10 --set batch_size=4 --set checkpoint_seconds=0"
+    line = "train photos --epochs 10 --set proposals=regions --set batch_size=4 --set checkpoint_seconds=0"
     threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}
     with subprocess.Popen(
         [sys.executable, "-m", "scae_nb", *line.split(), "--out", "killed"], env=os.environ | threads
@@ -110,7 +110,7 @@ def test_a_full_disk_destroys_nothing(scae, photos, monkeypatch):
 
     kept, fsync = {}, os.fsync
     at_step(monkeypatch, 5, fill)
-    status, _, err = scae("train photos --out run --epochs 3 --set batch_size=4")
+    status, _, err = scae("train photos --out run --epochs 3 --set batch_size=4 --set proposals=regions")
     assert status == 2 and err.splitlines()[-1].startswith("scae: Cannot write run") and "No space left" in err
     assert files() == kept
     monkeypatch.setattr(os, "fsync", fsync)
@@ -119,8 +119,8 @@ def test_a_full_disk_destroys_nothing(scae, photos, monkeypatch):
 
 def test_what_resuming_refuses(scae, photos, monkeypatch):
     at_step(monkeypatch, 0, lambda _: signal.raise_signal(signal.SIGINT))
-    assert scae("train photos --out photos/run --epochs 3")[0] == 130
-    for line, message in {"--epochs 4": "epochs=3", "--minutes 1": "no minutes", "--set lr=1": "lr=0.002"}.items():
+    assert scae("train photos --out photos/run --epochs 1")[0] == 130
+    for line, message in {"--epochs 4": "epochs=1", "--minutes 1": "no minutes", "--set lr=1": "lr=0.008"}.items():
         assert message in scae(f"train photos --out photos/run --resume {line}")[2]
     assert "not on shapes" in scae("train shapes --out photos/run --resume")[2]
     with FileLock("photos/run/.lock"):
@@ -147,7 +147,8 @@ def test_a_run_of_every_format_opens_and_resumes(scae, run):
     expected = load_file(run / "expected.safetensors")
     result = sn.load(run)(expected["images"])
     assert_close(result.log_likelihood, expected["log_likelihood"], atol=1e-3, rtol=0)
-    assert_close(result.scene.objects.presence, expected["presence"], atol=1e-3, rtol=0)
+    capsules = result.scene.objects or result.scene.parts
+    assert_close(capsules.presence, expected["presence"], atol=1e-3, rtol=0)
     shutil.copytree(run, "run")
     assert "Resuming" in scae("train shapes --out run --resume")[2]
     assert read_checkpoint(Path("run")).progress.finished
@@ -173,8 +174,8 @@ def test_newer_and_damaged_files_are_refused(tmp_path):
         with pytest.raises(ValueError, match="damaged"):
             sn.load(path)
     with safe_open(original, "pt") as file:
-        save_file(load_file(original), path, file.metadata() | {"format_version": "2"})
-    with pytest.raises(ValueError, match="format 2, which needs a newer"):
+        save_file(load_file(original), path, file.metadata() | {"format_version": "3"})
+    with pytest.raises(ValueError, match="format 3, which needs a newer"):
         sn.load(path)
 
 

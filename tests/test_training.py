@@ -83,7 +83,7 @@ def test_mixed_precision_trains():
 
 
 def test_fastais_tensor_subclasses_never_reach_the_encoder():
-    learn, seen = sn.learner([TensorImage(image) for image in sn.shapes(12)]), set()
+    learn, seen = sn.learner([TensorImage(image) for image in sn.shapes(12)], proposals="regions"), set()
     learn.model.encoder.register_forward_pre_hook(lambda _, inputs: seen.add(type(inputs[0])))
     learn.fit(1)
     learn.model(TensorImage(torch.rand(1, 3, 9, 9)))

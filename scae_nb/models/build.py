@@ -124,6 +124,8 @@ def _scae_for(images: Images, originals: Images | None, name: str, given: dict[s
     model: SCAE = build(name, **(found[0] if found else survey(images, given)))
     if found:
         model.encoder.stills = found[1]
+        model.templates.active[1:] = False  # the vocabulary grows from nothing, and one blob will do until then
+        model.templates.scales[:] = model.config.part_size * torch.tensor([0.25, 0.8])
     return model
 
 

@@ -50,7 +50,7 @@ def _crisp_coverage(pixels: Array, backdrop: Array, contrast: Array, least: floa
         for x in range(width):
             if contrast[y, x] <= least:
                 continue
-            share, on_edge = 1.0, False
+            share, on_edge = 1.0, min(y, x, height - 1 - y, width - 1 - x) == 0
             for row in range(max(y - 1, 0), min(y + 2, height)):
                 for column in range(max(x - 1, 0), min(x + 2, width)):
                     if contrast[row, column] <= least:

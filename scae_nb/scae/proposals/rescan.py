@@ -28,7 +28,7 @@ def rescanned(judge: Judge, parse: Parse, templates: Templates, least: float, us
     "The parse with each heap of one colour searched afresh, where that explains it as well or better."
     image, found, matches = parse
     on, labels, stencils = found.labels > 0, found.labels.copy(), None
-    flat = flat_regions(image, components(on), judge.search.vocabulary.tint / 2)
+    flat = flat_regions(image, components(on), judge.search.vocabulary.tint / 3)
     heaps, numbers = instances_of(completed(flat, on, least), image), templates.active.nonzero()[:, 0].cpu()
     margin, count = int(np.sqrt(usual)), len(found.mass)
     for heap, (left, top, right, bottom) in enumerate(heaps.box.tolist(), 1):

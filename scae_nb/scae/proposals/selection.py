@@ -174,11 +174,11 @@ def refined(judge: Judge, labels: Labels, least: float, usual: float, soft: bool
     offer(components(on))
     offer(with_accents(parse.found.labels, usual))
     if not soft:
-        offer(completed(flat_regions(judge.image, components(on), judge.search.vocabulary.tint / 2), on, least))
+        offer(completed(flat_regions(judge.image, components(on), judge.search.vocabulary.tint / 3), on, least))
     offer(paired(parse.found, tried))
     offer(paired(parse.found, tried))
     offer(completed(repainted(parse, judge.search), on, least))
-    offer(completed(carved(parse, judge.search, max(least, usual / 10)), on, least))
+    offer(completed(carved(parse, judge.search, max(least, usual / 4)), on, least))
     offer(paired(parse.found, tried))
     offer(completed(repainted(parse, judge.search), on, least))
     return parse

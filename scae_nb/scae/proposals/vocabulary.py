@@ -215,14 +215,14 @@ _LEAST_TINT = 0.04  # ten grey levels
 
 
 def _tint(sheet: Sheet, vocabulary: Vocabulary, matches: Matches) -> float:
-    "Three times the usual error in a well-matched region's colours."
+    "Five times the usual error in a well-matched region's colours."
     index = np.flatnonzero(inliers(matches))
     seen = patches(sheet.image, sheet.found.labels, index, matches.state[index], vocabulary.looks.shape[2], 1)
     gains = gains_of(vocabulary, matches.template[index], sheet.found.color[index])
     errors = seen[:, 2:] - seen[:, :1] * gains[..., None, None] * vocabulary.looks[matches.template[index], 1:]
     variance = np.square(errors).sum((1, 2, 3)) / np.square(seen[:, 0]).sum((1, 2)).clip(1)
     return (
-        float(np.clip(3 * np.sqrt(np.median(variance)) / sheet.image.level, _LEAST_TINT, TINT)) if len(index) else TINT
+        float(np.clip(5 * np.sqrt(np.median(variance)) / sheet.image.level, _LEAST_TINT, TINT)) if len(index) else TINT
     )
 
 

@@ -20,7 +20,14 @@ from .backdrops import Picture, find_stills
 from .detector import PRACTICE, Detector, Sight
 from .dreams import Memory, Parse, Scenes, crops_of, cutouts_of, dream
 from .foreground import Array, Foreground
-from .instances import Instances, completed, instances_of, with_accents
+from scae_nb.scae.proposals.instances import (
+    Instances,
+    completed,
+    components,
+    instances_of,
+    with_accents,
+    without_specks,
+)
 from .matching import Matches, Vocabulary
 from .vocabulary import inliers, learn_vocabulary, lone_sheet, matched, usual_of
 from .voting import UNet, grouped, inputs_of, vote_loss, votes_of
@@ -64,7 +71,10 @@ def wake(
     sights, regions = list[Sight](), list[tuple[Foreground, Instances]]()
     for picture in pictures:
         sights.append(sight := detector.see(detector.foreground(picture)))
-        labels = with_accents(detector.regions(sight), float(detector.usual))
+        labels = detector.regions(sight)
+        if len(sights) % 3 == 0:  # or a part that the network cuts in two would never be seen whole again
+            labels = without_specks(components(labels > 0), detector.config.min_area)
+        labels = with_accents(labels, float(detector.usual))
         regions.append((sight.image, instances_of(labels, sight.image)))
         if sum(len(found.mass) for _, found in regions) > 1.5 * _EXAMPLES:
             break
@@ -141,7 +151,7 @@ def _head_losses(detector: Detector, shared: Shared, sight: Sight, scenes: Scene
     )  # a symmetric part has several
     wanted = torch.from_numpy(right[known]).to(truth)
     losses = {
-        "presence": F.binary_cross_entropy(capsules.probability[0, known], wanted, reduction="sum"),
+        "presence": -(1 + 1e-6 - (capsules.probability[0, known] - wanted).abs()).log().sum(),
         "template": F.cross_entropy(capsules.logits[0, right], template, reduction="none").clamp_max(10).sum(),
         "pose": error[..., 2].sum() + error[same_view, :, :2].sum(),
         "depth": (parts.depth[right] + truth[:, 6]).abs().sum(),
