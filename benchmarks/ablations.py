@@ -96,7 +96,7 @@ if __name__ == "__main__":
         with ExitStack() as patches:
             for target in PATCHES.get(name, []):
                 patches.enter_context(patch.object(*target))
-            learn = sn.learner("shapes", seed=int(seed or 0), **({} if name in PATCHES else SETTINGS[name]))
+            learn = sn.learner("shapes", seed=int(seed or 0), proposals="regions", **SETTINGS.get(name, {}))
             with learn.no_bar(), learn.no_logging():
                 fit(learn, epochs=2)
             model, test = learn.model.cpu(), learn.test_images.sample(200)

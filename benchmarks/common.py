@@ -119,6 +119,7 @@ def arguments(doc: str | None, cases: Iterable[str], minutes: float) -> argparse
     parser.add_argument("cases", nargs="*", default=list(cases), help=", ".join(cases))
     parser.add_argument("--minutes", type=float, default=minutes)
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
+    parser.add_argument("--proposals", help="for shapes.py; by default they follow from the data")
     return parser.parse_args()
 
 

@@ -105,7 +105,7 @@ def check_resuming(device: str) -> None:
             "-m",
             "scae_nb",
         ]
-        command += ["train", "shapes", "--epochs=2", "--out", run, "--resume"]
+        command += ["train", "shapes", "--epochs=2", "--set=proposals=regions", "--out", run, "--resume"]
         with subprocess.Popen(command) as child:
             while child.poll() is None and not Path(run, "run.json").exists():
                 time.sleep(1)
@@ -115,7 +115,7 @@ def check_resuming(device: str) -> None:
 
 
 def check_training(device: str) -> None:
-    learn = trained("shapes", 0.3)
+    learn = trained("shapes", 0.3, proposals="regions")
     assert learn.model.progress.device.type == device
     with TemporaryDirectory() as run:
         sn.save(learn.model, run)

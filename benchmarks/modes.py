@@ -26,7 +26,7 @@ if __name__ == "__main__":
     options = arguments(__doc__, [str(number) for number in range(len(MODES))], 1)
     for number in options.cases:
         mode = MODES[int(number)]
-        learn = trained("shapes", options.minutes, **mode)
+        learn = trained("shapes", options.minutes, proposals="regions", **mode)
         model, test = learn.model.cpu(), learn.test_images.sample(100)
         model.train()(*sn.pad_images(list(test))).loss.backward()
         gradients = all(each.grad.isfinite().all() and each.grad.any() for each in model.parameters())

@@ -38,7 +38,14 @@ def scenes(n: int, side: int) -> np.ndarray:
 def kills(folder: Path) -> None:
     np.save(folder / "scenes.npy", scenes(100, 24))
     # With a checkpoint at every step, many of the kills land while one is being written.
-    train = [*SCAE, "train", str(folder / "scenes.npy"), "--epochs=16", "--set=checkpoint_seconds=0"]
+    train = [
+        *SCAE,
+        "train",
+        str(folder / "scenes.npy"),
+        "--epochs=16",
+        "--set=proposals=regions",
+        "--set=checkpoint_seconds=0",
+    ]
     call(*train, "--out", folder / "straight")
     start = time.monotonic()
     call(*train, "--out", folder / "timed")
@@ -56,7 +63,7 @@ def kills(folder: Path) -> None:
 
 EPOCH = """
 import sys, time, scae_nb as sn
-learn = sn.learner(sys.argv[1], seed=0)
+learn = sn.learner(sys.argv[1], seed=0, proposals="regions")
 learn.model(*learn.dls.train.one_batch()[:2]).loss.backward()
 with learn.no_bar(), learn.no_logging():
     start = time.monotonic()
@@ -87,7 +94,7 @@ def team(folder: Path) -> None:
     torchrun = [Path(sys.executable).with_name("torchrun"), "--standalone", "--local-addr=127.0.0.1"]
     for processes, launcher in ((1, SCAE), (2, [*torchrun, "--nproc-per-node=2", "-m", "scae_nb"])):
         run = folder / f"team-{processes}"
-        call(*launcher, "train", "shapes", "--epochs=2", "--out", run)
+        call(*launcher, "train", "shapes", "--epochs=2", "--set=proposals=regions", "--out", run)
         report(f"{processes} processes", **json.loads(call(*SCAE, "eval", run)))
 
 

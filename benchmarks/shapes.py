@@ -1,6 +1,6 @@
 """Learning known shapes with default settings, scored on 500 new scenes.
 
-python benchmarks/shapes.py [CASE ...] [--minutes M]
+python benchmarks/shapes.py [CASE ...] [--minutes M] [--proposals KIND]
 
 A case may end in `:SEED`. No setting was chosen on the `signs` family.
 """
@@ -29,7 +29,7 @@ CASES = {
 SETTINGS = {"sprites": {"template_color": "colored"}, "many-templates": {"n_templates": 48}}
 
 
-def run(case: str, minutes: float, out: Path) -> None:
+def run(case: str, minutes: float, out: Path, proposals: str | None) -> None:
     name, _, seed = case.partition(":")
 
     def scenes(n: int, seed: int):
@@ -39,7 +39,8 @@ def run(case: str, minutes: float, out: Path) -> None:
         for index, image in enumerate(scenes(2000 * (name == "folder"), 0)):
             to_pil_image(image).save(f"{folder}/{index}.png")
         source = folder if name == "folder" else scenes(8000, 0)
-        model = trained(source, minutes, seed=int(seed or 0), **SETTINGS.get(name, {})).model.cpu()
+        settings = SETTINGS.get(name, {}) | ({"proposals": proposals} if proposals else {})
+        model = trained(source, minutes, seed=int(seed or 0), **settings).model.cpu()
 
     test, alphas = scenes(500, 1), model.template_alpha()[: model.templates.n_parts]
     ious, best = shape_ious(alphas, test.outlines).max(1)
@@ -57,4 +58,4 @@ def run(case: str, minutes: float, out: Path) -> None:
 if __name__ == "__main__":
     options = arguments(__doc__, [*CASES, *(f"rgb:{seed}" for seed in range(1, 5))], 2)
     for case in options.cases:
-        run(case, options.minutes, options.out)
+        run(case, options.minutes, options.out, options.proposals)

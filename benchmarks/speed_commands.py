@@ -97,10 +97,8 @@ def commands(options):
     photos = folder_of(sn.shapes(128, seed=7, family="signs", sides=(24, 96)), options.scratch / "photos", 128, "jpg")
     for name in ("scae", "capsnet", "p4cnn", "gan"):
         out = options.scratch / name
-        figures = {
-            f"train {key}": value
-            for key, value in run(*SCAE, "train", photos, "--model", name, "--epochs=1", "--out", out).items()
-        }
+        own = ["--model", name, "--epochs=1"] + (["--set=proposals=regions"] if name == "scae" else [])
+        figures = {f"train {key}": value for key, value in run(*SCAE, "train", photos, *own, "--out", out).items()}
         if name != "gan":
             figures |= {f"predict {key}": value for key, value in run(*SCAE, "predict", out, photos).items()}
         yield name, figures
@@ -110,5 +108,7 @@ def shapes(options):
     """The whole of `scae train shapes --minutes 0.5`, and the score of what it learned."""
     for seed in range(2):
         out = options.scratch / str(seed)
-        figures = run(*SCAE, "train", "shapes", "--minutes=0.5", f"--seed={seed}", "--out", out)
+        figures = run(
+            *SCAE, "train", "shapes", "--minutes=0.5", "--set=proposals=regions", f"--seed={seed}", "--out", out
+        )
         yield f"Seed {seed}", figures | {"template_iou": sn.evaluate(sn.load(out), "shapes", 0)["template_iou"]}

@@ -60,6 +60,6 @@ if __name__ == "__main__":
             if case == "p4m":
                 patches.enter_context(patch.object(regions, "ConvTrunk", P4mTrunk))
                 patches.enter_context(patch.object(regions.Regions, "forward", with_votes))
-            trained("shapes", 0.01)  # compiles the kernels
-            learn = trained("shapes", options.minutes)
+            trained("shapes", 0.01, proposals="regions")  # compiles the kernels
+            learn = trained("shapes", options.minutes, proposals="regions")
             report_quality(f"{case} trunk", learn.model.cpu(), learn.test_images.sample(200), steps=learn.train_iter)

@@ -147,6 +147,12 @@ def test_large_parts_are_scaled_down_by_one_saved_factor(scae, tmp_path):
     assert torch.cdist(scenes.truth(0).poses[..., 2], centers).amin(1).max() < 5
 
 
+def test_images_that_came_scaled_down_are_read_so_again():
+    originals = list(sn.shapes(30, sides=(256, 256), scales=(2, 3)))
+    model = sn.learner(sn.read_images(originals)).model
+    assert model.config.proposals == "detector" and sn.read_images(originals, like=model)[0].shape == (3, 128, 128)
+
+
 def test_edits_take_the_mask_along(wall):
     image = sn.shapes(1, seed=4, objects=(1, 1), **WALL)[0]
     scene = wall.parse(image[None])

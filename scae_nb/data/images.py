@@ -29,6 +29,8 @@ class Images(Dataset[Tensor]):
     composite = False  # whether `owners` is known
     labelled = False  # whether `label` is known
     steady = True  # whether an image is the same each time: a user's `Dataset` may change its own at random
+    max_side: int | None = None  # to which larger originals were scaled down
+    reduction = 1.0  # by which every original was scaled down
     numbered = False  # whether the source gave each label as an index into `classes`
 
     def __len__(self) -> int:
@@ -108,6 +110,7 @@ class Selection(Images):
     def __init__(self, images: Images, indices: Sequence[int]) -> None:
         self.images, self.indices, self.space = images, indices, images.space
         self.outlines, self.annotated, self.steady = images.outlines, images.annotated, images.steady
+        self.max_side, self.reduction = images.max_side, images.reduction
         self.composite, self.labelled, self.numbered = images.composite, images.labelled, images.numbered
 
     def __len__(self) -> int:

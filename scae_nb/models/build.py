@@ -121,6 +121,8 @@ def _scae_for(images: Images, originals: Images | None, name: str, given: dict[s
     if images.space.name == "categorical":
         given |= {"n_colors": images.space.channels, "palette": images.space.palette}
     found = None if wants_regions(given) else infer_detector(originals or images, given, originals is not None)
+    if found and originals is None and any(images.factor(index) != (1, 1) for index in range(min(len(images), 64))):
+        found[0].update({"max_side": images.max_side, "reduction": images.reduction})  # they came scaled down
     model: SCAE = build(name, **(found[0] if found else survey(images, given)))
     if found:
         model.encoder.stills = found[1]

@@ -161,10 +161,9 @@ class Detector(Proposals):
             y, x = min(top, margin), min(left, margin)
             rows, columns = slice(top - y, top + tile + margin), slice(left - x, left + tile + margin)
             inputs = inputs_of(image, self.opaque, rows, columns)[None].to(self.usual)
+            inputs = F.pad(inputs, (0, -inputs.shape[3] % UNet.stride, 0, -inputs.shape[2] % UNet.stride))
             with evaluating(self.trunk):
-                maps, own = self.trunk(
-                    F.pad(inputs, (0, -inputs.shape[3] % UNet.stride, 0, -inputs.shape[2] % UNet.stride))
-                )
+                maps, own = self.trunk(inputs)
             on = image.coverage[top : top + tile, left : left + tile] > 0.5
             votes.append(
                 votes_of(maps[0, :, y:, x:].numpy(force=True), on, self.config.part_size / 2, left, top, width)
@@ -216,13 +215,8 @@ class Detector(Proposals):
             scores = tokens.new_full((len(index), len(active), 2, self.config.n_angles), -(SHARPNESS**2))
             misfit = search(sight.image, found.labels, index, frames[index])
             scores[:, active, : search.flips] = -SHARPNESS * misfit.to(scores)
-            facts = (
-                found.mass[index, None],
-                frames[index, :2],
-                frames[index, 2:],
-                0 * frames[index, :2],
-                found.color[index],
-            )
+            center, scale = frames[index, :2], frames[index, 2:]
+            facts = found.mass[index, None], center, scale, np.zeros_like(center), found.color[index]
             claims = Claims(*(torch.from_numpy(each).to(tokens)[None] for each in facts))
             pieces.append(shared.affine(Reading(tokens[None, index], claims, scores[None]), chance))
         parts = Parts(*(torch.cat(each, 1) for each in zip(*(vars(piece.parts).values() for piece in pieces))))
@@ -237,10 +231,10 @@ class Detector(Proposals):
             return torch.from_numpy(gains_of(vocabulary, index, found.color)).clamp(0, 1).to(self.usual)
         alpha, color = torch.from_numpy(vocabulary.looks).split([1, space.channels], 1)
         mean = (alpha * color).sum((2, 3)) / alpha.sum((2, 3))
-        shift = (
-            space.logits(torch.from_numpy(found.color).clamp(0.02, 0.98)) - space.logits(mean.clamp(0.02, 0.98))[index]
-        )
-        return space.squash(shift * (vocabulary.tint > TINT), 1).to(self.usual)
+        own = torch.from_numpy(found.color)
+        shift = space.logits(own.clamp(0.02, 0.98)) - space.logits(mean.clamp(0.02, 0.98))[index]
+        shift *= vocabulary.tint > TINT  # templates whose colours recur keep them as they are
+        return space.squash(shift, 1).to(self.usual)
 
     def _refined_parts(self, sight: Sight, parse: Parse, shared: Shared) -> Parts:
         _, found, matches = parse

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DREAM_SIDE', 'wake', 'dreams_of', 'sleep']
 
-# %% ../../../nbs/2_scae/proposals/20_wake_sleep.ipynb #5ec63718
+# %% ../../../nbs/2_scae/proposals/20_wake_sleep.ipynb #9da64c14
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -22,6 +22,7 @@ from .dreams import Memory, Parse, Scenes, crops_of, cutouts_of, dream
 from .foreground import Array, Foreground
 from scae_nb.scae.proposals.instances import (
     Instances,
+    Labels,
     completed,
     components,
     instances_of,
@@ -29,11 +30,11 @@ from scae_nb.scae.proposals.instances import (
     without_specks,
 )
 from .matching import Matches, Vocabulary
-from .vocabulary import inliers, learn_vocabulary, lone_sheet, matched, usual_of
+from .vocabulary import Sheet, inliers, learn_vocabulary, lone_sheet, matched, usual_of
 from .voting import UNet, grouped, inputs_of, vote_loss, votes_of
 from ..templates import Shaded, Templates
 
-# %% ../../../nbs/2_scae/proposals/20_wake_sleep.ipynb #080de5d6
+# %% ../../../nbs/2_scae/proposals/20_wake_sleep.ipynb #2489254d
 def _store(templates: Templates, vocabulary: Vocabulary, slots: Array) -> None:
     "Make the vocabulary the model's. A template keeps its slot, and one with slot -1 takes a free one."
     slots = slots.copy()
@@ -42,18 +43,78 @@ def _store(templates: Templates, vocabulary: Vocabulary, slots: Array) -> None:
     logits = painter.space.logits(looks[:, 1:].clamp(0.002, 0.998))[:, : painter.channels]
     templates.logits[: templates.n_parts] = 0
     templates.logits[: templates.n_parts, 0] = -10
-    for slot, look, color in zip(
-        slots.tolist(), looks, logits - painter.shift if isinstance(painter, Shaded) else logits
-    ):
+    if isinstance(painter, Shaded):
+        logits = logits - painter.shift
+    for slot, look, color in zip(slots.tolist(), looks, logits):
         templates.assign(slot, look[0], color)
     templates.active.copy_(torch.from_numpy(np.isin(np.arange(templates.n_parts), slots)))
     templates.scales[slots] = torch.from_numpy(vocabulary.scales).to(templates.scales)
 
 
+def _uncut(labels: Labels, usual: float) -> Labels:
+    "The clumps that `labels` cut into several regions."
+    clumps, on = with_accents(components(labels > 0), usual), labels > 0
+    pieces = np.unique(clumps[on].astype(np.int64) * (labels.max() + 1) + labels[on]) // (labels.max() + 1)
+    return without_specks(clumps * (np.bincount(pieces, minlength=1) > 1)[clumps], 1)
+
+# %% ../../../nbs/2_scae/proposals/20_wake_sleep.ipynb #f6aec732
 _EXAMPLES = 2000  # lone regions to learn templates from
 _PARSED, _PARSED_PARTS = 96, 800  # images and parts, whichever comes first, that are parsed in full to dream on
 DREAM_SIDE = 64  # pixels
 _REMEMBERED = 2**21  # pixels times channels, in the crops and again in the cut-outs
+
+
+def _examples(detector: Detector, pictures: Sequence[Picture]) -> tuple[list[Sight], Sheet | None]:
+    "What the network sees in as many pictures as it takes, and a sheet of the lone regions there."
+    sights, regions = list[Sight](), list[tuple[Foreground, Instances]]()
+    for picture in pictures:
+        sights.append(sight := detector.see(detector.foreground(picture)))
+        labels = with_accents(detector.regions(sight), float(detector.usual))
+        regions.append((sight.image, instances_of(labels, sight.image)))
+        if len(sights) % 3 == 0:  # or a part that the network cuts in two would never be seen whole again
+            regions.append((sight.image, instances_of(_uncut(labels, float(detector.usual)), sight.image)))
+        if sum(len(found.mass) for _, found in regions) > 1.5 * _EXAMPLES:
+            break
+    return sights, lone_sheet(regions, _EXAMPLES)
+
+
+def _learn_templates(
+    detector: Detector, templates: Templates, sheet: Sheet, keep: int, frozen: int, rounds: int
+) -> None:
+    start, slots = detector.search(templates).vocabulary, templates.active.nonzero()[:, 0].numpy(force=True)
+    if detector.practice < PRACTICE and rounds:  # new templates are blobs, and nothing to start from
+        start, slots = start.take(slots < keep), slots[slots < keep]
+    start = start._replace(tint=detector.config.color_slack)
+    learned = learn_vocabulary(sheet, start, rounds, templates.n_parts, keep, frozen)
+    held = templates.logits[:frozen].clone()
+    _store(templates, learned.vocabulary, np.append(slots, -1)[learned.origin])
+    templates.logits[:frozen] = held
+    detector.tint.fill_(learned.vocabulary.tint)
+
+# %% ../../../nbs/2_scae/proposals/20_wake_sleep.ipynb #4a71d6d9
+def _parsed(detector: Detector, templates: Templates, sights: Iterable[Sight]) -> list[Parse]:
+    parses = list[Parse]()
+    for sight in sights:
+        parses.append(detector.explain(sight, templates, 4))
+        if sum(len(parse.found.mass) for parse in parses) > _PARSED_PARTS:
+            break
+    return parses
+
+
+def _remember(detector: Detector, templates: Templates, sheet: Sheet, sights: list[Sight]) -> None:
+    matches = matched(sheet, detector.search(templates).vocabulary).best()
+    good = np.flatnonzero(inliers(matches))
+    detector.usual.fill_(usual_of(sheet.found.mass[good], sheet.found.mass[good]))
+
+    parses = _parsed(detector, templates, sights[:_PARSED])
+    accepted = inliers(Matches(*map(np.concatenate, zip(*(parse.matches for parse in parses)))))
+    ends = np.cumsum([len(parse.found.mass) for parse in parses])
+    channels, longest = len(sheet.image.pixels), max(max(each.image.coverage.shape) for each in sights)
+    side = min(DREAM_SIDE, UNet.stride * max(-(-longest // UNet.stride), 2))
+    n_crops = min(_REMEMBERED // channels, 2 * sum(parse.image.coverage.size for parse in parses)) // side**2 + 1
+    n_cutouts = _REMEMBERED // (channels * sheet.found.labels.shape[1] ** 2) + 16
+    crops = crops_of(parses, np.split(accepted, ends[:-1]), n_crops, side, sheet.image.level)
+    detector.memory = Memory(crops, cutouts_of(sheet, matches, good[:n_cutouts]))
 
 
 @torch.no_grad()
@@ -68,57 +129,14 @@ def wake(
     "Learn templates from real images, and remember their parses. See `learn_vocabulary` for the last three."
     if detector.memory is None:
         detector.stills = find_stills(pictures, detector.stills.cpu()).to(detector.usual)
-    sights, regions = list[Sight](), list[tuple[Foreground, Instances]]()
-    for picture in pictures:
-        sights.append(sight := detector.see(detector.foreground(picture)))
-        labels = detector.regions(sight)
-        if len(sights) % 3 == 0:  # or a part that the network cuts in two would never be seen whole again
-            labels = without_specks(components(labels > 0), detector.config.min_area)
-        labels = with_accents(labels, float(detector.usual))
-        regions.append((sight.image, instances_of(labels, sight.image)))
-        if sum(len(found.mass) for _, found in regions) > 1.5 * _EXAMPLES:
-            break
-    sheet = lone_sheet(regions, _EXAMPLES)
-    if sheet is None:
-        if detector.memory is None:
-            raise ValueError(
-                "No part stands out from these images' backdrops. Set a lower contrast, or proposals=regions."
-            )
-        return
+    sights, sheet = _examples(detector, pictures)
+    if sheet is not None:
+        _learn_templates(detector, templates, sheet, keep, frozen, rounds)
+        _remember(detector, templates, sheet, sights)
+    if detector.memory is None:
+        raise ValueError("No part stands out from these images' backdrops. Set a lower contrast, or proposals=regions.")
 
-    start, slots = detector.search(templates).vocabulary, templates.active.nonzero()[:, 0].numpy(force=True)
-    if detector.practice < PRACTICE and rounds:  # new templates are blobs, and nothing to start from
-        start, slots = start.take(slots < keep), slots[slots < keep]
-    start = start._replace(tint=detector.config.color_slack)
-    learned = learn_vocabulary(sheet, start, rounds, templates.n_parts, keep, frozen)
-    held = templates.logits[:frozen].clone()
-    _store(templates, learned.vocabulary, np.append(slots, -1)[learned.origin])
-    templates.logits[:frozen] = held
-    detector.tint.fill_(learned.vocabulary.tint)
-    matches = matched(sheet, detector.search(templates).vocabulary).best()
-    good = np.flatnonzero(inliers(matches))
-    detector.usual.fill_(usual_of(sheet.found.mass[good], sheet.found.mass[good]))
-
-    parses = _parsed(detector, templates, sights[:_PARSED])
-    accepted = inliers(Matches(*map(np.concatenate, zip(*(parse.matches for parse in parses)))))
-    ends = np.cumsum([len(parse.found.mass) for parse in parses])
-    channels, longest = len(pictures[0]), max(max(picture.shape[1:]) for picture in pictures)
-    side = min(DREAM_SIDE, UNet.stride * max(-(-longest // UNet.stride), 2))
-    n_crops = min(_REMEMBERED // channels, 2 * sum(parse.image.coverage.size for parse in parses)) // side**2 + 1
-    n_cutouts = _REMEMBERED // (channels * sheet.found.labels.shape[1] ** 2) + 16
-    crops = crops_of(parses, np.split(accepted, ends[:-1]), n_crops, side, sheet.image.level)
-    detector.memory = Memory(crops, cutouts_of(sheet, matches, good[:n_cutouts]))
-
-
-def _parsed(detector: Detector, templates: Templates, sights: Iterable[Sight]) -> list[Parse]:
-    parses = list[Parse]()
-    for sight in sights:
-        parses.append(detector.explain(sight, templates, 4))
-        if sum(len(parse.found.mass) for parse in parses) > _PARSED_PARTS:
-            break
-    return parses
-
-# %% ../../../nbs/2_scae/proposals/20_wake_sleep.ipynb #02df630c
+# %% ../../../nbs/2_scae/proposals/20_wake_sleep.ipynb #621d115e
 def dreams_of(detector: Detector, n: int) -> Scenes:
     "`n` scenes made from what the detector remembers."
     if detector.memory is None:
@@ -136,6 +154,9 @@ def _truth_of(found: Instances, scenes: Scenes) -> tuple[Array, Array, Array]:
     return best - 1, (3 * both.max(1) > both.sum(1) + area[best]) & (best > 1), best > 1
 
 
+_HEADS_WEIGHT = 0.03  # beside the votes, on which all else depends
+
+
 def _head_losses(detector: Detector, shared: Shared, sight: Sight, scenes: Scenes) -> dict[str, Tensor]:
     "How far the heads are from the truth, on the regions that the trunk found."
     on, least = sight.image.coverage > 0.5, detector.config.min_area
@@ -146,9 +167,8 @@ def _head_losses(detector: Detector, shared: Shared, sight: Sight, scenes: Scene
     template = shared.templates.active.nonzero()[truth[:, 5].long(), 0]
     pose = compose_pose(truth[:, :2], truth[:, [2, 2]], truth[:, 3], truth[:, 4])
     error = (parts.pose[right] - pose).abs() / reach_of(pose)[:, None, None]
-    same_view = (parts.template[right] == template) & (
-        error[..., :2].amax((1, 2)) < 0.5
-    )  # a symmetric part has several
+    near = error[..., :2].amax((1, 2)) < 0.5  # a symmetric part may be found in another of its views
+    same_view = (parts.template[right] == template) & near
     wanted = torch.from_numpy(right[known]).to(truth)
     losses = {
         "presence": -(1 + 1e-6 - (capsules.probability[0, known] - wanted).abs()).log().sum(),
@@ -159,7 +179,6 @@ def _head_losses(detector: Detector, shared: Shared, sight: Sight, scenes: Scene
     return {name: _HEADS_WEIGHT * loss / max(len(label), 1) for name, loss in losses.items()}
 
 
-_HEADS_WEIGHT = 0.03  # beside the votes, on which all else depends
 _FOR_HEADS = 2  # scenes of a batch that go on through the heads, which take longer than the trunk
 
 
@@ -170,10 +189,8 @@ def sleep(detector: Detector, shared: Shared, scenes: Scenes) -> dict[str, Tenso
     maps, features = (each.float().transpose(0, 1).flatten(1, 2) for each in detector.trunk(inputs))
     detector.practice += 1
     with full_precision(device), full_precision(torch.device("cpu")):
-        labels, frames = (
-            torch.from_numpy(scenes.labels).to(device).long(),
-            torch.from_numpy(scenes.parts[:, :3]).to(maps),
-        )
+        labels = torch.from_numpy(scenes.labels).to(device).long()
+        frames = torch.from_numpy(scenes.parts[:, :3]).to(maps)
         pixels, backdrop, coverage = (
             np.ascontiguousarray(each[..., : _FOR_HEADS * side, :]) for each in scenes.image[:3]
         )
