@@ -8,6 +8,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 from torch.testing import assert_close
 
@@ -19,8 +21,8 @@ from scae_nb.training.dreaming import Wake
 WALL = {"sprites": True, "background": "bricks", "sides": (48, 48)}
 
 
-def trained(source, epochs=1, **settings):
-    learn = sn.learner(source, seed=0, **settings)
+def trained(source, epochs=1, **options):
+    learn = sn.learner(source, seed=0, **options)
     with learn.no_bar(), learn.no_logging():
         learn.fit_one_cycle(epochs)
     assert learn.model.config.proposals == "detector"
@@ -78,6 +80,16 @@ def test_padding_changes_nothing(wall, refine):
         assert_close(alone.parts.pose[alone.foreground], together.parts.pose[index, together.foreground[index]])
         assert_close(wall.render(alone)[0].flatten(1), drawn[index][:, mask[index]])
     assert not together.foreground[3:].any()
+
+
+@settings(max_examples=25)
+@given(st.integers(1, 70), st.integers(1, 70), st.sampled_from([0.01, 0.3, 1]), st.booleans(), st.integers(0, 2))
+def test_noise_of_any_size_gives_a_finite_parse_that_covers_the_image(height, width, density, soft, refine):
+    model = sn.build("scae", proposals="detector", soft_edges=soft, n_templates=2, width=4).eval()
+    model.encoder.practice += 1000
+    scene = model.parse(torch.rand(1, 3, height, width) * (torch.rand(height, width) < density), refine=refine)
+    assert scene.parts.pose.isfinite().all() and model.render(scene).isfinite().all()
+    assert (model.segment(scene) >= 0).all()
 
 
 def test_the_loss_on_real_images_reaches_the_templates_and_the_heads(wall):
