@@ -11,17 +11,39 @@ import torch
 
 from .dreams import Parse
 from .fitting import Evidence, Guesses, Stencils
-from .instances import completed, components, flat_regions, instances_of
+from scae_nb.scae.proposals.instances import (
+    Labels,
+    completed,
+    components,
+    flat_regions,
+    instances_of,
+    renamed,
+    without_specks,
+)
 from .rematch import explain
 from .selection import Judge, cheaper
-from .vocabulary import FLOOR
 from ..templates import Templates
 
 # %% ../../../nbs/2_scae/proposals/17_rescan.ipynb #4efe2be1
 _MOST_PARTS = 8  # in a heap
 _PRICE = 0.12  # the share of a usual part's area that a fit must explain
 _WIDEST = 6  # times the side of the usual part; the search of a larger heap would take seconds
-_DOUBT = 3 * FLOOR  # the misfit above which one region may be a heap
+_PLAIN = 0.15  # a misfit under which a heap is one part, since nothing but its outline speaks for more
+
+
+def _uncut(judge: Judge, parse: Parse, heaps: Labels) -> Parse:
+    "The parse without the cuts that run through a heap which one template fits."
+    labels, n = parse.found.labels, len(parse.found.mass)
+    on = labels > 0
+    heap, region = np.divmod(np.unique(heaps[on].astype(np.int64) * (n + 1) + labels[on]), n + 1)
+    inside = np.bincount(region, minlength=n + 1)[region] == 1  # the region lies in no other heap
+    is_cut = np.bincount(heap[inside], minlength=heaps.max() + 1) > 1
+    if not is_cut.any():
+        return parse
+    joined = inside & is_cut[heap] & (judge(heaps).matches.misfit[heap - 1] < _PLAIN)
+    names = np.arange(n + 1)
+    names[region[joined]] = n + heap[joined]
+    return judge(without_specks(renamed(labels, names), 1))
 
 
 def rescanned(judge: Judge, parse: Parse, templates: Templates, least: float, usual: float) -> Parse:
@@ -38,7 +60,7 @@ def rescanned(judge: Judge, parse: Parse, templates: Templates, least: float, us
         window = np.s_[top : bottom + margin, left : right + margin]
         region = heaps.labels[window] == heap
         inside = np.unique(found.labels[window][region]) - 1
-        if len(inside) == 1 and matches.misfit[inside[0]] < _DOUBT:
+        if len(inside) == 1 and matches.misfit[inside[0]] < _PLAIN:
             continue
         stencils = stencils or Stencils(templates)
         coverage = torch.from_numpy(image.coverage[window])
@@ -50,6 +72,6 @@ def rescanned(judge: Judge, parse: Parse, templates: Templates, least: float, us
         for mask in masks[masks.sum((1, 2)).argsort(descending=True)].numpy():
             count += 1
             labels[window][region & (mask > 0.4)] = count
-    if stencils is None:
-        return parse
-    return judge(cheaper(parse, judge(completed(labels, on, least)), usual, inertia=-0.1))
+    if stencils is not None:
+        parse = judge(cheaper(parse, judge(completed(labels, on, least)), usual, inertia=-0.1))
+    return _uncut(judge, parse, heaps.labels)
