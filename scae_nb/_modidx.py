@@ -1220,6 +1220,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                       'scae_nb/scae/proposals/matching.py'),
                                                  'scae_nb.scae.proposals.matching.Vocabulary': ( '2_scae/proposals/matching.html#vocabulary',
                                                                                                  'scae_nb/scae/proposals/matching.py'),
+                                                 'scae_nb.scae.proposals.matching.Vocabulary.recolors': ( '2_scae/proposals/matching.html#vocabulary.recolors',
+                                                                                                          'scae_nb/scae/proposals/matching.py'),
                                                  'scae_nb.scae.proposals.matching.Vocabulary.take': ( '2_scae/proposals/matching.html#vocabulary.take',
                                                                                                       'scae_nb/scae/proposals/matching.py'),
                                                  'scae_nb.scae.proposals.matching._align': ( '2_scae/proposals/matching.html#_align',

@@ -45,6 +45,11 @@ def test_sprites_on_a_wall(wall):
     assert scores(wall, test)["f1"] > 0.9 and len(sn.templates_in_use(wall, test)) <= 8
 
 
+def test_sprites_keep_their_templates_colours(wall):
+    scene = wall.parse(*sn.pad_images(list(sn.shapes(8, **WALL))))
+    assert (scene.parts.color[scene.foreground] == 0.5).all()
+
+
 def test_the_network_learns_to_take_clumps_apart(wall):
     test = sn.shapes(40, seed=1, objects=(4, 4), **WALL)
     untaught = sn.SCAE(wall.config).eval()

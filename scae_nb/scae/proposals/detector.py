@@ -36,7 +36,7 @@ from scae_nb.scae.proposals.instances import (
     without_specks,
 )
 from .masks import masked
-from .matching import AT_ONCE, SHARPNESS, TINT, Search, Vocabulary, gains_of
+from .matching import AT_ONCE, SHARPNESS, Search, Vocabulary, gains_of
 from .rescan import rescanned
 from .selection import Judge, refined
 from .voting import UNet, Votes, grouped, inputs_of, voted_frames, votes_of
@@ -233,7 +233,7 @@ class Detector(Proposals):
         mean = (alpha * color).sum((2, 3)) / alpha.sum((2, 3))
         own = torch.from_numpy(found.color)
         shift = space.logits(own.clamp(0.02, 0.98)) - space.logits(mean.clamp(0.02, 0.98))[index]
-        shift *= vocabulary.tint > TINT  # templates whose colours recur keep them as they are
+        shift *= vocabulary.recolors  # templates whose colours recur keep them as they are
         return space.squash(shift, 1).to(self.usual)
 
     def _refined_parts(self, sight: Sight, parse: Parse, shared: Shared) -> Parts:

@@ -36,6 +36,11 @@ class Vocabulary(NamedTuple):
     hiding: float  # the cost of a pixel that another part shows, against 1 for a pixel of backdrop
     tint: float = TINT  # a colour this far off, in units of the image's level, makes a pixel half wrong
 
+    @property
+    def recolors(self) -> bool:
+        "Whether colours may be so far off that they say nothing about the template."
+        return self.tint > 2 * TINT
+
     def take(self, index: Array) -> "Vocabulary":
         return self._replace(looks=self.looks[index], scales=self.scales[index])
 
@@ -98,7 +103,7 @@ class Search:
         self.vocabulary, looks = vocabulary, torch.from_numpy(vocabulary.looks)
         alpha, color = looks[:, :1], looks[:, 1:]
         terms = [alpha, alpha.square()]
-        self.by_color = vocabulary.colored and vocabulary.tint <= TINT
+        self.by_color = vocabulary.colored and not vocabulary.recolors
         if self.by_color:
             terms += [alpha * color, alpha * color.square().sum(1, keepdim=True)]
         small = torch.nn.functional.interpolate(torch.cat(terms, 1), _SIDE, mode="bilinear", antialias=True)

@@ -76,10 +76,11 @@ class Judge:
 _WORST = 0.6  # the misfit of a region that no template explains
 _PRICE = 0.17  # of a part, for each pixel of the usual part
 _FINE = 0.7  # more, for one that no template explains; or a part could shed its worst pixels as a speck
-_INERTIA = 0.1  # what a change must gain on each pixel, so that a tie goes to the network
+# What a change must gain on each pixel, so that a near tie goes to the network. Soft parts fit templates less exactly.
+_CRISP_INERTIA, _SOFT_INERTIA = 0.1, 0.3
 
 
-def cheaper(old: Parse, new: Parse, usual: float, inertia: float = _INERTIA) -> Labels:
+def cheaper(old: Parse, new: Parse, usual: float, inertia: float) -> Labels:
     "Of two partitions of the same pixels, the cheaper wherever they differ. `usual` is a part's area."
     on, n = old.found.labels > 0, len(old.found.mass)
     total = n + len(new.found.mass)
@@ -169,7 +170,7 @@ def refined(judge: Judge, labels: Labels, least: float, usual: float, soft: bool
     def offer(labels: Labels) -> None:
         nonlocal parse
         if not np.array_equal(labels, parse.found.labels):
-            parse = judge(cheaper(parse, judge(labels), usual))
+            parse = judge(cheaper(parse, judge(labels), usual, _SOFT_INERTIA if soft else _CRISP_INERTIA))
 
     offer(components(on))
     offer(with_accents(parse.found.labels, usual))

@@ -258,6 +258,6 @@ def learn_vocabulary(
     good = inliers(matches)
     for template in np.unique(matches.template[good]):
         scales[template] = np.quantile(matches.state[good & (matches.template == template), 2], [0.02, 0.98])
-    tint = _tint(sheet, vocabulary, matches) if start.tint <= TINT else start.tint
+    tint = start.tint if start.recolors else _tint(sheet, vocabulary, matches)
     vocabulary = vocabulary._replace(scales=scales * [0.95, 1.05], tint=tint)
     return Learned(vocabulary, origin, matches, description_length(_table(tried, len(origin))) / len(good))
