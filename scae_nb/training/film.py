@@ -53,12 +53,12 @@ class Film(Callback):
         "Join the frames into the GIF."
         if frames := [Image.open(BytesIO(path.read_bytes())) for path in sorted(self.frames.glob("[0-9]*.png"))]:
             size = max(each.width for each in frames), max(each.height for each in frames)  # a vocabulary may grow
-            frames = [
+            padded = [
                 ImageOps.expand(each, (0, 0, size[0] - each.width, size[1] - each.height), "white") for each in frames
             ]
             durations = [150] * (len(frames) - 1) + [2000]
-            frames[0].save(
-                file := BytesIO(), "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0
+            padded[0].save(
+                file := BytesIO(), "GIF", save_all=True, append_images=padded[1:], duration=durations, loop=0
             )
             write_whole(self.gif, file.getvalue())
             shutil.rmtree(self.frames.rename(self.frames.with_name(".used")))  # renamed, so that none is left alone
