@@ -19,7 +19,7 @@ import scae_nb as sn
 from scae_nb.analysis.object_scores import kind_scores
 from scae_nb.data.composites import Composites
 from scae_nb.data.constellations import constellations, point_error
-from scae_nb.data.sources import splits
+from scae_nb.data.splits import splits
 from scae_nb.models.build import SPARSITY_2019
 from scae_nb.scae.objects.capsules import ObjectCapsules
 from scae_nb.scae.objects.discovery import discover

@@ -13,7 +13,7 @@ from common import DEVICE, Intrude, median_ms, one_step, peak_mb, step_ms
 
 import scae_nb as sn
 from scae_nb.capsnet.routing import ClassCapsules, squash
-from scae_nb.data.sources import splits
+from scae_nb.data.splits import splits
 from scae_nb.training.callbacks import Upkeep
 from scae_nb.training.replay import QuickLearner
 from scae_nb.training.runs import train

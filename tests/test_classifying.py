@@ -11,7 +11,7 @@ from PIL import Image
 
 import scae_nb as sn
 from scae_nb.data.examples import small_digits
-from scae_nb.data.sources import splits
+from scae_nb.data.splits import splits
 from scae_nb.training import runs
 from scae_nb.training.checkpoints import Checkpoints
 
@@ -19,7 +19,7 @@ COLORS = {"<b>red": (220, 30, 30), "vert clair": (30, 220, 30), "$\\bleu$": (30,
 
 
 def class_folders(root, n=12, size=(32, 48), below=""):
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(n)
     for name, color in COLORS.items():
         (root / name / below).mkdir(parents=True)
         for index in range(n):
@@ -43,7 +43,8 @@ def test_class_folders_train_and_each_file_gets_its_name(name, pictures, scae, t
     assert len(lines) == 6 and all(line["file"].split("/")[1] == line["label"] for line in lines)
     assert all(line["scores"].keys() == COLORS.keys() for line in lines)
     shutil.rmtree(tmp_path / "other/$\\bleu$")  # the first class: the others must keep their outputs
-    assert json.loads(scae("eval run other")[1]) == json.loads(scae("eval run")[1]) == {"accuracy": 1}
+    assert json.loads(scae("eval run other")[1]) == {"accuracy": 1, "n_images": 4, "n_trained_on": 0}
+    assert json.loads(scae("eval run")[1]) == {"accuracy": 1, "n_images": 3, "n_trained_on": 0}
     (tmp_path / "other/<b>red").rename(tmp_path / "other/rouge")
     assert "does not know the class 'rouge'" in scae("eval run other")[2]
 
@@ -134,7 +135,7 @@ def test_a_gan_refuses_to_predict_and_is_scored(scae, photos, monkeypatch):
     status, _, said = scae("predict run photos")
     assert status == 2 and "GAN" in said
     scores = json.loads(scae("eval run")[1])
-    assert scores.keys() == {"frechet", "real_frechet"} and scores["frechet"] > 0
+    assert scores.keys() == {"frechet", "real_frechet", "n_images", "n_trained_on"} and scores["frechet"] > 0
 
 
 def test_the_published_schedule_cuts_the_rate_three_times():

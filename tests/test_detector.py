@@ -189,7 +189,7 @@ def test_saving_and_exporting(wall, tmp_path):
     scene = sn.load(tmp_path).parse(*batch)
     assert torch.equal(wall.render(scene), wall.render(wall.parse(*batch)))
     sn.save_svg(wall, scene, tmp_path / "scene.svg", 1)
-    assert len(ElementTree.parse(tmp_path / "scene.svg").getroot()) == scene.foreground[1].sum() + 1
+    assert len(ElementTree.parse(tmp_path / "scene.svg").getroot()) == scene.foreground[1].sum() + 2
     assert len(sn.explore(wall, sn.shapes(3, **WALL)).scene.size) == 1
 
 

@@ -21,7 +21,7 @@ def test_every_control_changes_the_picture(color, paint, template_color):
     model = sn.learner(scenes, sprites=scenes.outlines, template_color=template_color, refine=0).model.cpu()
     explorer = sn.explore(model, scenes)
     explorer.controls["Template"].value = "0"  # which has no symmetry
-    assert set(explorer.controls) == {"Colour", *VALUES}
+    assert set(explorer.controls) == {"Colour", "Front", *VALUES}
     for label, value in ({"Colour": paint, "Flip": True} | VALUES).items():
         before = model.render(explorer.scene)
         explorer.controls[label].value = value

@@ -54,7 +54,7 @@ def test_refining_works_in_inference_mode_and_leaves_the_model_alone():
 def test_more_objects_than_capsules():
     model = sn.learner(sn.shapes(12), sprites=OUTLINES, n_affine=2).model
     scene = model.parse(*sn.pad_images(list(sn.shapes(6, objects=(4, 4)))))
-    assert scene.foreground.sum(1).tolist() == [2] * 6
+    assert scene.foreground.sum(1).tolist() == [4] * 6
 
 
 def test_own_masks_score_as_the_built_in_truth_does(tmp_path):

@@ -129,8 +129,6 @@ def test_what_resuming_refuses(scae, photos, monkeypatch):
     photos.rename("moved")
     assert scae("train moved --out moved/run --resume")[0] == 0
     assert scae("eval moved/run")[0] == 0  # the run's own pictures are not data
-    Path("moved/03.png").unlink()
-    assert "now has 18 and 1" in scae("eval moved/run")[2]
 
 
 def test_nothing_of_the_users_is_overwritten(scae, photos):

@@ -7,8 +7,9 @@ __all__ = ['traced', 'show_outlines', 'svg_of', 'save_svg', 'save_sprites', 'exp
 
 # %% ../../nbs/6_analysis/09_exports.ipynb #f9f20bb3
 import os
-from operator import itemgetter
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -21,10 +22,11 @@ from PIL import Image, ImageDraw
 from torch import Tensor
 
 from .pictures import as_picture, data_uri, encoded, sprites_of
-from ..data.files import Array
+from ..data.images import Images
+from ..data.pixels import Array
 from ..data.sources import read_images
 from ..models.saving import write_whole
-from ..scae.mixture import backdrop_of, drawing_of
+from ..scae.layers import layers_of
 from ..scae.model import SCAE
 from ..scae.scene import Scene
 
@@ -58,46 +60,47 @@ _SPACES = {
     "xmlns:xlink": "http://www.w3.org/1999/xlink",
     "xmlns:inkscape": "http://www.inkscape.org/namespaces/inkscape",
 }
-_SQUARE = {"x": "-1", "y": "-1", "width": "2", "height": "2", "preserveAspectRatio": "none"}
+_UNSMOOTHED = "image-rendering:optimizeSpeed;image-rendering:pixelated"  # for drawing programs, then for browsers
+_TINY, _VISIBLE = 32, 256  # pixels along a side: too few to see, and what a picture is then enlarged to
 
 
-@torch.no_grad()
-def svg_of(model: SCAE, scene: Scene, image: int = 0, factor: tuple[float, float] = (1, 1)) -> str:
-    "One image of a scene as SVG. `factor` gives the original's pixels for each of the scene's, across and down."
-    parts, (height, width) = scene.parts.map(lambda each: each[image]), scene.size[image].tolist()
-    size = {"width": f"{width * factor[0]:g}", "height": f"{height * factor[1]:g}", "viewBox": f"0 0 {width} {height}"}
-    root, backdrop = Element("svg", _SPACES | size, preserveAspectRatio="none"), backdrop_of(scene)
-    order = zip((~parts.background).tolist(), parts.depth.tolist(), range(len(parts.depth)))
-    for in_front, _, part in sorted(each for each in order if parts.presence[each[2]] > 0.5):
-        if in_front or backdrop is None:
-            alone = Scene(parts.map(itemgetter((None, slice(part, part + 1)))), scene.size[image, None], scene.canvas)
-            drawing = drawing_of(alone, model.templates)
-            (alpha, colors), warp = drawing.sprites[0, 0].tensor_split([1]), drawing.warp[0, 0]
-            pose = (
-                torch.cat([warp[:, :2].inverse(), warp[:, 2:]], 1) if alone.parts.pose[0, 0, :, :2].det() else 0 * warp
-            )
-        else:
-            colors, pose = (
-                backdrop[image, :, :height, :width],
-                torch.tensor([[width, 0, width], [0, height, height]]) / 2,
-            )
-        owner = int(scene.objects.owner[image, part]) if scene.objects else -1
-        label = f"Part {part}" + f" of object {owner}" * (owner >= 0) if in_front else "Background"
-        layer = SubElement(root, "g", {"id": f"part-{part}", "inkscape:groupmode": "layer", "inkscape:label": label})
-        layer.set("transform", f"matrix({' '.join(f'{n:.6g}' for n in pose.T.flatten().tolist())})")
-        sprite = as_picture(model.config.space.to_rgb(colors), alpha if in_front else torch.ones_like(colors[:1]))
-        SubElement(layer, "image", _SQUARE | {"xlink:href": data_uri(sprite)})
+def _label(scene: Scene, image: int, capsule: int) -> str:
+    if capsule < 0 or scene.parts.background[image, capsule]:
+        return "Background"
+    owner = int(scene.objects.owner[image, capsule]) if scene.objects else -1
+    return f"Part {capsule} of object {owner}" if owner >= 0 else f"Part {capsule}"
+
+
+def svg_of(model: SCAE, scene: Scene, image: int = 0) -> str:
+    "One image of a scene as SVG."
+    (height, width), space = scene.size[image].tolist(), model.config.space
+    across, down = (1, 1) if scene.factor is None else scene.factor[image].tolist()
+    wide, high = round(width * across), round(height * down)
+    zoom = -(-_VISIBLE // max(wide, high)) if space.name == "categorical" or max(wide, high) < _TINY else 1
+    size = {"width": str(zoom * wide), "height": str(zoom * high), "viewBox": f"0 0 {width} {height}"}
+    root = Element("svg", _SPACES | size, preserveAspectRatio="none")
+    SubElement(root, "rect", id="canvas", width=str(width), height=str(height), fill="black")
+    for capsule, rows, columns, opacity, colors in layers_of(model, scene, image):
+        named = {
+            "id": f"part-{capsule}",
+            "inkscape:groupmode": "layer",
+            "inkscape:label": _label(scene, image, capsule),
+        }
+        box = {"x": columns.start, "y": rows.start, "width": opacity.shape[1], "height": opacity.shape[0]}
+        picture = {"xlink:href": data_uri(as_picture(space.to_rgb(colors), opacity[None])), "style": _UNSMOOTHED}
+        SubElement(SubElement(root, "g", named), "image", {name: str(value) for name, value in box.items()} | picture)
     return tostring(root, "unicode")
 
 
 def save_svg(model: SCAE, scene: Scene, path: str | os.PathLike[str], image: int = 0) -> None:
     "Write one image of a scene as an SVG file with a layer for each part."
-    write_whole(Path(path), svg_of(model, scene, image).encode())
+    write_whole(Path(path).expanduser(), svg_of(model, scene, image).encode())
 
 # %% ../../nbs/6_analysis/09_exports.ipynb #536285d0
 def save_sprites(model: SCAE, folder: str | os.PathLike[str]) -> list[Path]:
     "Write each part template that has not been retired as a transparent PNG, one pixel for each texel."
-    Path(folder).mkdir(parents=True, exist_ok=True)
+    folder = Path(folder).expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
     sprites, numbers = sprites_of(model), model.templates.active.nonzero()[:, 0].tolist()
     paths = [Path(folder, f"template_{number:03}.png") for number in numbers]
     for path, sprite in zip(paths, sprites[numbers]):
@@ -105,18 +108,30 @@ def save_sprites(model: SCAE, folder: str | os.PathLike[str]) -> list[Path]:
     return paths
 
 # %% ../../nbs/6_analysis/09_exports.ipynb #ad55bbe6
-def export_all(model: Any, folder: Path, source: Any = None, refine: int | None = None) -> None:
-    "Fill a new folder with `sprites/`, and with an SVG of each image in `source`."
-    if not isinstance(model, SCAE):
-        raise ValueError(f"Only an SCAE has templates and parses to export, and this model is {model.name}.")
-    if folder.exists() and any(folder.iterdir()):
-        raise ValueError(f"{folder} is not empty. Choose another --out.")
-    images = None if source is None else read_images(source, like=model)
+_DRAFT = ".scae-export-"
+
+
+def _write_all(model: SCAE, folder: Path, images: Images | None, refine: int | None) -> None:
     save_sprites(model, folder / "sprites")
     if images is None:
         return
     for indices, batch, mask in images.batches():
-        scene = model.parse(batch, mask, refine)
+        scene = replace(model.parse(batch, mask, refine), factor=torch.tensor(list(map(images.factor, indices))))
         for row, index in enumerate(indices):
             name = f"{index:0{len(str(len(images)))}}_{Path(str(images.origin(index)['file'])).stem[:50]}.svg"
-            (folder / name).write_text(svg_of(model, scene, row, images.factor(index)))
+            (folder / name).write_text(svg_of(model, scene, row))
+
+
+def export_all(model: Any, folder: Path, source: Any = None, refine: int | None = None) -> None:
+    "Fill a new folder with `sprites/`, and with an SVG of each image in `source`. If that fails, nothing is left."
+    if not isinstance(model, SCAE):
+        raise ValueError(f"Only an SCAE has templates and parses to export, and this model is {model.name}.")
+    if folder.exists() and any(not each.name.startswith(_DRAFT) for each in folder.iterdir()):
+        raise ValueError(f"{folder} is not empty. Choose another --out.")
+    images = None if source is None else read_images(source, like=model)
+    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    with TemporaryDirectory(prefix=_DRAFT, dir=nearest) as draft:
+        _write_all(model, Path(draft), images, refine)
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in Path(draft).iterdir():
+            path.rename(folder / path.name)

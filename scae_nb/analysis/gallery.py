@@ -58,7 +58,9 @@ def pictures_of(model: Model, images: Images) -> dict[str, Image.Image]:
     if isinstance(model, GroupNet):
         found |= {"filters": show_filters(model), "turning": show_turning(model, images[0])}
     if isinstance(model, GroupNet) and images.labelled:
-        found["angles"] = show_angles({model.name: accuracy_by_angle(model, images.sample(100), 30)})
+        found["angles"] = show_angles(
+            {model.name: accuracy_by_angle(model, images.sample(max(len(images) // 10, 8)), 30)}
+        )
     return found
 
 

@@ -19,10 +19,9 @@ from sklearn.metrics import adjusted_rand_score
 from torch import Tensor
 
 from .object_scores import kind_scores, owner_ari
-from ..data.annotations import Masked, resized_labels
-from ..data.examples import targets
-from ..data.images import Images
-from ..data.sources import is_named, read_images, splits
+from ..data.examples import targets, with_classes
+from ..data.images import Images, resized_labels
+from ..data.sources import read, read_images, settings_like
 from ..scae.config import SCAEConfig
 from ..scae.model import SCAE
 from ..scae.poses import compose_pose
@@ -200,14 +199,12 @@ def evaluate(
     model: SCAE,
     source: Any,
     refine: int | None = None,
-    masks: Any = None,  # the true instances; see `Masked`
-    train: Any = None,  # images with classes, to fit clusters on; for a named `source`, its training split
+    train: Any = None,  # images with classes, to fit clusters on; of a name, its training split
 ) -> dict[str, float]:
     "Every metric that applies to the images in `source`."
     images = read_images(source, like=model)
-    metrics = tally(model, images if masks is None else Masked(images, masks), refine).metrics
-    train = source if train is None and is_named(source) else train
+    metrics = tally(model, images, refine).metrics
     if model.objects is not None and images.labelled and train is not None:
-        seen = splits(train, vars(model.config))[0] if is_named(train) else read_images(train, like=model)
-        metrics |= _by_class(model, seen, images, refine)
+        seen = read(train, settings_like(model), train=True)
+        metrics |= _by_class(model, with_classes(seen), with_classes(images), refine)
     return metrics

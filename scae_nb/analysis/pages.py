@@ -63,7 +63,7 @@ h2 { border-top: 1px solid #ddd; padding-top: 20px; } nav a { margin-right: 12px
 <nav>{% for name in ["Results", "Training", "Pictures", "Settings"] %}
 <a href="#{{ name | lower }}">{{ name }}</a> {% endfor %}</nav>
 <h2 id="results">Results</h2><p>{{ basis }}</p>{{ findings(review) }}
-<h2 id="training">Training</h2>{{ wholes(training) }}
+<h2 id="training">Training</h2><p>{{ curves_basis }}</p>{{ wholes(training) }}
 <h2 id="pictures">Pictures</h2>{{ wholes(pictures) }}
 <h2 id="settings">Settings</h2>{% for name, values in settings.items() %}
 <details{{ " open" if loop.first }}><summary>{{ name }}</summary>

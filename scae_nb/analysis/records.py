@@ -59,6 +59,9 @@ def records(model: SCAE, images: Images, refine: int | None = None) -> Iterator[
         }
         for index, found, objects in zip(indices, _listed(parts.presence > 0, columns), _objects(scene, factors)):
             ready[index] = {**images.origin(index), "parts": found, "objects": objects}
+        for index, image, (height, width) in zip(indices, batch, scene.size.tolist()):
+            if warning := model.history.warning(image[..., :height, :width]):
+                ready[index]["warning"] = warning
         while turn in ready:  # batches come sorted by size
             yield ready.pop(turn)
             turn += 1

@@ -18,7 +18,7 @@ from .metrics import in_use, tally
 from .pictures import as_picture, on_checks, rgb, sprites_of
 from ..capsnet.models import Routed
 from ..data.classifier import Classifier
-from ..data.examples import targets
+from ..data.examples import targets, with_classes
 from ..data.images import Images
 from ..data.padding import pad_images
 from ..data.sources import read_images
@@ -69,9 +69,13 @@ def _parses(model: SCAE, images: Images) -> Review:
         "Templates, with their share of the parts": [
             Tile(f"{n}: {shares[n]:.1%}", [as_picture(checked[n])]) for n in used
         ],
-        "Best reconstructions": tiles(order[:_SHOWN]),
-        "Worst reconstructions": tiles(order[::-1][:_SHOWN]),
     }
+    n_worst = min(len(order) // 2, _SHOWN)
+    if n_worst:
+        galleries["Best reconstructions"] = tiles(order[:n_worst])
+        galleries["Worst reconstructions"] = tiles(order[::-1][:n_worst])
+    else:
+        galleries["Reconstruction"] = tiles(order)
     return Review(metrics, {}, galleries, in_use(uses).nonzero()[:, 0].tolist())
 
 # %% ../../nbs/6_analysis/10_review.ipynb #538122ab
@@ -99,4 +103,6 @@ def review(model: Model, images: Images) -> Review:
     images = read_images(images, like=model)
     if isinstance(model, SCAE):
         return _parses(model, images)
-    return _labels(model, images) if isinstance(model, Classifier) and images.labelled else Review()
+    if isinstance(model, Classifier) and (images.labelled or set(images.folders(0)) & set(model.class_names)):
+        return _labels(model, with_classes(images))
+    return Review()

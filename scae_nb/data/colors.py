@@ -65,7 +65,12 @@ class ColorSpace:
             )
 
     def check_values(self, images: Tensor) -> None:
-        "Refuse values that are far out of range. A little noise past the ends does no harm."
+        "Refuse values that no image of this mode has."
+        self.check_range(images)
+
+    @staticmethod
+    def check_range(images: Tensor) -> None:
+        "Refuse floats that are far out of range. A little noise past the ends does no harm."
         low, high = images.detach().aminmax()
         if not (low >= -0.9 and high <= 1.9):
             raise ValueError(f"Expected pixels in [0, 1], got {low:g} to {high:g}. Rescale them, and do not normalise.")

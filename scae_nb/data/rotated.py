@@ -11,9 +11,9 @@ from collections.abc import Sequence
 import torch
 from torch.utils.data import ConcatDataset
 
-from .images import Images
+from .arrays import Arrays
+from .images import Images, Wanted
 from .jitter import turned
-from .readers import Arrays, Wanted
 
 # %% ../../nbs/1_data/15_rotated.ipynb #ac192dd7
 _SPLITS = {"train": (0, 10), "valid": (10, 12), "test": (12, 62)}  # in seventieths of the digits

@@ -8,7 +8,7 @@ __all__ = ['FAMILIES', 'Truth', 'Scenes', 'random_pose', 'Pile', 'Shapes', 'shap
 # %% ../../nbs/1_data/04_shapes.ipynb #f4fd641e
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -19,7 +19,8 @@ from PIL import Image, ImageDraw
 from torch import Tensor
 
 from .colors import Color, ColorSpace, color_space
-from .images import Images
+from .images import Images, Wanted
+from .pixels import hashed
 from .settings import check_names
 
 # %% ../../nbs/1_data/04_shapes.ipynb #0839d07a
@@ -74,6 +75,7 @@ class Scenes(Images):
     "Images with a known truth. Each has its own random stream, and is drawn when first asked for."
 
     annotated = True
+    sides: tuple[int, int]  # the least and most pixels along a side
 
     def __init__(self, n: int, seed: int, space: ColorSpace) -> None:
         self.n, self.seed, self.space = n, seed, space
@@ -96,6 +98,21 @@ class Scenes(Images):
 
     def origin(self, index: int) -> dict[str, str | int]:
         return {"file": type(self).__name__.lower(), "index": index}
+
+    def fingerprint(self, index: int) -> int:
+        return hashed(self._stream, str(index).encode())
+
+    def reread(self, space: ColorSpace, wanted: Wanted) -> Images:
+        largest = self.sides[1], self.sides[1]
+        return self if space == self.space and wanted.size_for(largest) == largest else super().reread(space, wanted)
+
+    @cached_property
+    def _stream(self) -> bytes:
+        "The seed, the options and the first scene's parts, by which the others are known without being drawn."
+        truth = self.truth(0)
+        poses = truth.poses.round().long().tolist()
+        options = [getattr(self, name, None) for name in ("sides", "objects", "sprites", "background", "shape_names")]
+        return repr([self.seed, self.space.name, options, truth.shapes.tolist(), poses]).encode()
 
     def _scene(self, index: int) -> tuple[Tensor, Truth]:
         return self._draw(np.random.default_rng([self.seed, range(self.n)[index]]))

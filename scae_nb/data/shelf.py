@@ -14,9 +14,9 @@ import torch
 from jaxtyping import Bool
 from torch import Tensor
 
-from .files import Array
 from .images import Images
 from .padding import mask_of, pad_images
+from .pixels import Array
 
 # %% ../../nbs/1_data/18_shelf.ipynb #62bbc7a7
 CPU = torch.device("cpu")

@@ -23,6 +23,8 @@ _BEVEL = np.array([1.0, 0.8, 0.8, 0.8, 0.55])
 class Tetrominoes(Scenes):
     "Scenes of three tetrominoes."
 
+    sides = _SIDE, _SIDE
+
     def __init__(self, n: int, seed: int = 0) -> None:
         super().__init__(n, seed, color_space("rgb"))
         self.shape_names = list(_PIECES)

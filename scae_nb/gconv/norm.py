@@ -15,8 +15,8 @@ from numba import prange, types
 from numba.extending import overload
 from torch import Tensor, nn
 
-from ..data.files import Array
 from ..data.padding import checkable
+from ..data.pixels import Array
 from ..data.threads import helper, kernel, launch
 from .groups import Maps
 

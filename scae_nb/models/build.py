@@ -16,9 +16,10 @@ from torch import Tensor
 
 from ..capsnet.models import CapsNet, CapsNetLite
 from ..data.classifier import Classifier
-from ..data.examples import class_names, typical_size
-from ..data.images import Images
+from ..data.examples import LARGEST, class_names, typical_size
+from ..data.images import Images, Wanted
 from ..data.settings import check_names
+from ..data.sources import conformed
 from ..gconv.digits import DigitNet, GroupNet, WideNet
 from ..gconv.gans import GAN
 from ..gconv.photos import AllCNN, ResNet44
@@ -116,14 +117,18 @@ def build(name: str, **settings: Any) -> Any:
     return model
 
 # %% ../../nbs/5_models/01_build.ipynb #373dcb05
-def _scae_for(images: Images, originals: Images | None, name: str, given: dict[str, Any]) -> SCAE:
+def _scae_for(images: Images, may_rescale: bool, name: str, given: dict[str, Any]) -> SCAE:
     given = settings_of(name, given) | {"color": images.space.name}
     if images.space.name == "categorical":
         given |= {"n_colors": images.space.channels, "palette": images.space.palette}
-    found = None if wants_regions(given) else infer_detector(originals or images, given, originals is not None)
-    if found and originals is None and any(images.factor(index) != (1, 1) for index in range(min(len(images), 64))):
-        found[0].update({"max_side": images.max_side, "reduction": images.reduction})  # they came scaled down
-    model: SCAE = build(name, **(found[0] if found else survey(images, given)))
+    if not may_rescale and any(images.factor(index) != (1, 1) for index in range(min(len(images), 64))):
+        given = {"max_side": images.wanted.max_side, "reduction": images.wanted.reduction} | given
+    originals = conformed(images, {"max_side": given.get("max_side")})
+    found = None if wants_regions(given) else infer_detector(originals, given, may_rescale)
+    settings = (
+        found[0] if found else survey(conformed(images, {"max_side": given.get("max_side") or Wanted.max_side}), given)
+    )
+    model: SCAE = build(name, **settings)
     if found:
         model.encoder.stills = found[1]
         model.templates.active[1:] = False  # the vocabulary grows from nothing, and one blob will do until then
@@ -131,12 +136,12 @@ def _scae_for(images: Images, originals: Images | None, name: str, given: dict[s
     return model
 
 
-def build_for(images: Images, name: str, originals: Images | None = None, **settings: Any) -> Any:
-    "An untrained model that suits these images. `originals` are the same at full size, if they can be read so."
+def build_for(images: Images, name: str, may_rescale: bool = False, largest: int = LARGEST, **settings: Any) -> Any:
+    "An untrained model that suits these images. An SCAE keeps their scale unless it `may_rescale` them."
     kind, space = preset(name).kind, images.space
     if kind is SCAE:
-        return _scae_for(images, originals, name, settings)
-    size = typical_size(images)
+        return _scae_for(images, may_rescale, name, settings)
+    size = typical_size(images, largest)
     found: dict[str, Any] = {
         "channels": space.channels,
         "image_size": max(size) if issubclass(kind, GroupNet) else size,

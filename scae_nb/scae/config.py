@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from ..data.colors import MAX_COLORS, Color, ColorSpace, Palette, color_space
-from ..data.readers import Wanted
+from ..data.images import Wanted
 from ..data.settings import Between, check_fields
 
 # %% ../../nbs/2_scae/03_config.ipynb #9bc91081
@@ -36,7 +36,7 @@ class SCAEConfig:
     binding: Literal["fixed", "select"] = "select"  # capsule m draws template m, or picks one
     n_templates: Annotated[int, Between(1, 512)] = 12  # for parts to pick from; fixed binding has `n_affine`
     template_size: Annotated[int, Between(2, 128)] = 16  # texels along a side
-    n_affine: Annotated[int, Between(1, 512)] = 8  # capsules for parts; the detector has as many as an image needs
+    n_affine: Annotated[int, Between(1, 512)] = 8  # capsules for parts; whole parts get more where they need them
     n_similarity: Annotated[int, Between(0, 64)] = 1  # capsules for the background, each adding one template
 
     # Proposals
@@ -151,6 +151,11 @@ class SCAEConfig:
     def object_search(self) -> bool:
         "Whether objects are found by a search, which needs whole parts with exact poses."
         return self.whole_parts and self.search
+
+    @property
+    def grows(self) -> bool:
+        "Whether regions get more capsules for an image that needs them."
+        return self.proposals == "regions" and self.object_search and self.binding == "select"
 
     @property
     def uses_views(self) -> bool:

@@ -172,6 +172,14 @@ class AffineHeads(Heads):
         )
 
 # %% ../../nbs/2_scae/09_heads.ipynb #42d4c2d7
+def _covering(sides: Tensor, shift: Tensor, angle: Tensor) -> Float[Tensor, "batch capsule 1"]:
+    "Half the side of a square that holds a whole image, when it is turned, and shifted from the image's middle."
+    cos, sin = angle.cos(), angle.sin()
+    axes = torch.unflatten(torch.stack([cos, sin, -sin, cos], 2), 2, (2, 2))
+    farthest = (axes.abs() * sides[:, :, None] / 2).sum(3) + (axes * shift[:, :, None]).sum(3).abs()
+    return 1.01 * farthest.amax(2, keepdim=True)
+
+
 class SimilarityHeads(Heads):
     "Heads for the background."
 
@@ -185,7 +193,11 @@ class SimilarityHeads(Heads):
         reach = 0.55 * sides.norm(dim=2, keepdim=True)
         across, down = ground.slope.split(1, 1)
         angle = torch.atan2(down, across + 1e-6) + turn[..., 0]  # so that one template can learn every slope
-        pose = compose_pose(sides / 2 + reach * shift, reach * softplus_scale(zoom).expand(-1, -1, 2), angle)
+        shift, scale = reach * shift, reach * softplus_scale(zoom)
+        first = (torch.arange(len(self.own), device=pose.device) == 0)[:, None]  # which covers every pixel
+        scale = torch.where(first, scale.maximum(_covering(sides, shift, angle)), scale)
+        presence, depth = (torch.where(first, each.clamp_min(-5), each) for each in (presence, depth))
+        pose = compose_pose(sides / 2 + shift, scale.expand(-1, -1, 2), angle)
         color = ground.color[:, None].expand(-1, len(self.own), -1)
         choice = self.choose(logits, chance)
         return self.assemble(

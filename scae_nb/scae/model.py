@@ -10,6 +10,7 @@ import math
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from operator import index
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -146,12 +147,18 @@ class SCAE(Mixed):
         return Result(torch.stack(list(terms.values())).sum(), terms, likelihood.sum((1, 2)) / pixels, scene)
 
     @torch.no_grad()
-    def parse(self, images: Tensor, mask: Tensor | None = None, refine: int | None = None) -> Scene:
-        "Explain images with hard choices. `refine` is the effort spent improving the encoder's answer; 0 for none."
+    def parse(self, images: Tensor | Any, mask: Tensor | None = None, refine: int | None = None) -> Scene:
+        "Explain a batch, or whatever `read_images` takes. `refine` is the effort spent improving the encoder's answer."
         effort = self.config.refine if refine is None else index(refine)
         if effort < 0:
             raise ValueError(f"Expected refine to be 0 or more, got {refine}.")
-        images, mask = self._accept(images, mask)
+        factor = None
+        if not isinstance(images, Tensor):
+            images, own_mask, factor = self.batch_of(images)
+            mask = own_mask if mask is None else torch.as_tensor(mask)
+        return replace(self._parse(*self._accept(images, mask), effort), config=self.config, factor=factor)
+
+    def _parse(self, images: Tensor, mask: Tensor, effort: int) -> Scene:
         if not (effort and self.encoder.needs_double):
             return self.encoder.parse(images, mask, self.shared, effort, self._with_objects)
         with torch.inference_mode(False), torch.no_grad(), full_precision(torch.device("cpu")):
@@ -203,7 +210,7 @@ class SCAE(Mixed):
             return replace(scene, objects=self._in_pixels(self.objects(self.part_set(scene)), scene))
 
     def _in_pixels(self, explanation: Explanation, scene: Scene) -> Objects:
-        objects, unit = explanation.objects, unit_of(scene)
+        objects, unit = explanation.objects, unit_of(scene, self.config)
         owner = F.pad(objects.owner, (0, self.config.n_similarity), value=-1)
         return replace(objects, pose=objects.pose * unit, votes=objects.votes * unit[..., None], owner=owner)
 

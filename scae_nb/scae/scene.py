@@ -15,6 +15,7 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from ..data.padding import mask_of
+from .config import SCAEConfig
 from .poses import chain, warp_of
 
 # %% ../../nbs/2_scae/06_scene.ipynb #f923e131
@@ -79,6 +80,8 @@ class Scene:
     canvas: tuple[int, int]  # the height and width of the padded batch
     objects: Objects | None = None  # None from a model that has parts only
     backdrop: Float[Tensor, "batch channel height width"] | None = None  # if given, the last capsule draws this
+    config: SCAEConfig | None = None  # of the model that parsed it
+    factor: Float[Tensor, "batch 2"] | None = None  # if known, the originals' pixels for each of these, across and down
 
     @property
     def mask(self) -> Bool[Tensor, "batch height width"]:

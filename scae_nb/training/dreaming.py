@@ -37,6 +37,14 @@ class Steps(Batches):
     def grouped(self, items: list[Any], size: int) -> list[list[int]]:
         return [list(range(start, start + size)) for start in range(0, len(items), size)]
 
+    def one_batch(self) -> tuple[Tensor, ...]:
+        "A batch of the real images, for looking at."
+        batch: tuple[Tensor, ...] = Batches(self.dataset, self.bs, device=self.device).one_batch()
+        return batch
+
+    def new(self, dataset: Images | None = None, cls: type | None = None, **options: Any) -> Any:
+        return super().new(dataset, cls or Batches, **options)
+
     def do_batch(self, items: list[Any]) -> tuple[Tensor, ...]:
         return (torch.tensor(items),) * 3
 
@@ -63,17 +71,16 @@ class Wake(Chore):
 
     def before_batch(self) -> None:
         if self.model.encoder.memory is None:
-            self.last = self.train_iter, self.pct_train
-            self.once(self.work)
+            self.round()
         super().before_batch()
 
     def after_fit(self) -> None:
         self.model.encoder.memory = None
 
     def work(self) -> None:
-        wake(
-            self.model.encoder, self.model.templates, sample_pictures(self.dls.train.dataset, _PICTURES), *self.options
-        )
+        keep, frozen, rounds = self.options
+        pictures = sample_pictures(self.dls.train.dataset, _PICTURES)
+        wake(self.model.encoder, self.model.templates, pictures, keep, frozen, rounds)
 
     def once(self, work: Callable[[], None]) -> None:
         detector = self.model.encoder

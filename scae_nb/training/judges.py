@@ -38,8 +38,8 @@ _MOST = 10_000  # images on each side
 
 
 def _judge(images: Tensor, labels: Tensor, steps: int) -> Any:
-    settings = {"group": "z2", "width": 12, "views": 1, "angle": 0, "bend": 0, "stretch": 0, "seed": 0}
-    settings |= {"lr": 3e-3, "gamma": 0, "erase": 0}
+    settings: dict[str, Any] = {"group": "z2", "width": 12, "views": 1, "angle": 0, "bend": 0, "stretch": 0, "seed": 0}
+    settings |= {"batch_size": 64, "lr": 3e-3, "gamma": 0, "erase": 0}
     learn = learner(list(zip(images, labels.tolist())), "p4cnn-best", image_size=28, **settings)
     with learn.no_bar(), learn.no_logging():
         learn.fit_one_cycle(-(-steps // len(learn.dls.train)))

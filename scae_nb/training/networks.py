@@ -38,6 +38,7 @@ class Score(Callback):
 
 class _Loss:
     reduction = "mean"  # fastai sets it to "none" for the loss of each image
+    y_int = True  # so `MixUp` mixes the losses of two labels, and not the labels
 
     def __init__(self, score: Score) -> None:
         self.score = score

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from fastai.optimizer import OptimWrapper
+from fastai.optimizer import OptimWrapper, set_item_pg
 from torch import nn
 
 from ..capsnet.models import CapsNet
@@ -43,6 +43,18 @@ def parameter_groups(model: nn.Module) -> list[list[nn.Parameter]]:
     return [[parameter for parameter in model.parameters() if all(parameter is not each for each in apart)], apart]
 
 # %% ../../nbs/7_training/08_optimizers.ipynb #35d050fd
+class _Hypers(dict[str, Any]):
+    "One group's hyperparameters."
+
+    def __init__(self, values: dict[str, Any], write: Callable[[str, Any], None]) -> None:
+        super().__init__(values)
+        self.write = write
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        super().__setitem__(name, value)
+        self.write(name, value)
+
+
 class Boosted(OptimWrapper):
     "An optimiser whose last group learns `boost` times as fast as fastai says."
 
@@ -50,17 +62,24 @@ class Boosted(OptimWrapper):
 
     @property
     def hypers(self) -> list[dict[str, Any]]:
-        *networks, templates = super().hypers
-        return [*networks, templates | {"lr": templates["lr"] / self.boost}]
+        *others, last = super().hypers
+        groups = [*others, last | {"lr": last["lr"] / self.boost}]
+        return [_Hypers(values, partial(self._write, group)) for group, values in enumerate(groups)]
 
     def _set_hyper(self, name: str, values: Any) -> None:
-        *networks, templates = values
-        super()._set_hyper(name, [*networks, templates * {"lr": self.boost, "wd": self.decay}.get(name, 1)])
+        for group, value in enumerate(values):
+            self._write(group, name, value)
+
+    def _write(self, group: int, name: str, value: Any) -> None:
+        groups = self.opt.param_groups
+        if group == len(groups) - 1 and name in ("lr", "wd"):
+            value = value * (self.boost if name == "lr" else self.decay)
+        set_item_pg(groups[group], self.bwd_map[name], value)
 
 
 def optimizer_for(model: nn.Module, recipe: Recipe, groups: list[list[nn.Parameter]], lr: float) -> OptimWrapper:
     "The optimiser that a recipe asks for."
-    optimizer = (OptimWrapper if _set_apart(model) is None else Boosted)(groups, _plain(recipe))
+    optimizer = Boosted(groups, _plain(recipe))
     if isinstance(recipe, SCAERecipe):
         optimizer.boost, optimizer.decay = recipe.template_boost, 0
     elif isinstance(model, CapsNet):

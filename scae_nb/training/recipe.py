@@ -6,6 +6,7 @@
 __all__ = ['Recipe', 'SCAERecipe', 'NetworkRecipe', 'recipe_kind', 'default_length', 'recipe_for']
 
 # %% ../../nbs/7_training/01_recipe.ipynb #4a036236
+import math
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -92,12 +93,22 @@ def default_length(model: nn.Module) -> dict[str, int]:
     return {"minutes": 2} if isinstance(model, SCAE) else {"epochs": _network(model)[0]}
 
 
-def recipe_for(model: nn.Module, settings: dict[str, Any], source: Any = None) -> Recipe:
-    "The recipe that suits a model and a named source, with the user's settings laid over it."
+_STEPS_AN_EPOCH, _SMALLEST_BATCH = 32, 16  # a small dataset needs the steps more than it needs large batches
+
+
+def _for_few(own: dict[str, Any], n_images: int) -> dict[str, Any]:
+    size = min(max(2 ** (n_images // _STEPS_AN_EPOCH).bit_length() // 2, _SMALLEST_BATCH), own["batch_size"])
+    return own | {"batch_size": size, "lr": own.get("lr", Recipe.lr) * math.sqrt(size / own["batch_size"])}
+
+
+def recipe_for(model: nn.Module, settings: dict[str, Any], source: Any = None, n_images: int | None = None) -> Recipe:
+    "The recipe that suits a model, a named source and a number of images, with the user's settings laid over it."
     own: dict[str, Any] = {}
     if not isinstance(model, SCAE):
         suits = _SOURCES.get(source, {}) if isinstance(source, str) and not isinstance(model, GAN) else {}
         own = _network(model)[1] | suits
+        if n_images and not isinstance(model, GAN) and "batch_size" not in settings:
+            own = _for_few(own, n_images)
     elif model.config.proposals == "detector":
         own = {"batch_size": 8, "lr": 8e-3, "weight_decay": 0.01}
     elif model.name == "scae-paper":

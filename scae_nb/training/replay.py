@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from fastai.callback.core import Callback, CancelBackwardException, CancelStepException
 from fastai.learner import AvgSmoothLoss, Learner
 from torch import Tensor, nn
@@ -96,6 +97,8 @@ class _Smooth(AvgSmoothLoss):
         self.count += 1
         self.val: float = self.beta * float(self.val) + (1 - self.beta) * learn.known_loss.item()
         self.value = torch.tensor(self.val / (1 - self.beta**self.count))
+        if learn.signed_loss and hasattr(learn, "lr_finder"):  # which stops at four times its lowest loss
+            self.value = F.softplus(self.value)
 
 # %% ../../nbs/7_training/13_replay.ipynb #ab135bf3
 _BETWEEN = {"after_pred", "after_loss", "before_backward", "after_backward"}
@@ -114,6 +117,7 @@ class QuickLearner(Learner):
     loss_of: Any = None  # the model and `loss_func` that it stands for, then that function
     late_loss: Tensor | None = None
     compiled = False
+    signed_loss = False  # whether the loss may be negative, as a likelihood's is
     replay: Any = None
     _roll: tuple[list[Any], dict[str, list[Any]]] = [], {}
 
@@ -148,7 +152,7 @@ class QuickLearner(Learner):
         return own and self.dls.device.type == "cuda" and not any(hooked) and not any(intrudes)
 
     def _do_fit(self) -> None:
-        self.recorder.smooth_loss = _Smooth(self.recorder.smooth_loss.beta)
+        vars(self.recorder)["smooth_loss"] = _Smooth(self.recorder.smooth_loss.beta)  # assigning it would warn
         if self._can_replay():
             self.replay = Replay(Pass(self.model, self.loss_of[2], self.compiled)), _Late()
         try:
@@ -158,9 +162,8 @@ class QuickLearner(Learner):
 
     def _do_one_batch(self) -> None:
         self.late_loss = None
-        if not (self.training and self.replay) or any(
-            each.grad is not None for each in self.replay[0].step.weights.values()
-        ):
+        replays = self.training and self.replay and self.loss_func is self.loss_of[1]  # `MixUp` swaps it in a fit
+        if not replays or any(each.grad is not None for each in self.replay[0].step.weights.values()):
             super()._do_one_batch()
             return
         self.pred, loss, slopes = self.replay[0](self.xb, self.yb)

@@ -11,31 +11,43 @@ import math
 import sys
 import time
 from contextlib import ExitStack
-from copy import deepcopy
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from fastai.callback.core import Callback
 from fastai.callback.schedule import ParamScheduler
 from fastai.learner import Learner
 from filelock import FileLock, Timeout
+from numba.core.event import install_timer
 
+from ..analysis.charts import read_curves
 from ..analysis.gallery import PICTURES
-from ..analysis.report import REPORT_FILE, write_report
+from ..analysis.report import sample_for, write_report
 from ..data.classifier import Classifier
 from ..data.images import Images
-from ..data.sources import is_named, planned_splits
+from ..data.migration import PLAN_FILE, history_of
+from ..data.sources import is_named
+from ..data.splits import resumed_splits
 from ..gconv.gans import GAN
 from ..models.build import PRESETS
-from ..models.saving import MODEL_FILE, load
+from ..models.saving import MODEL_FILE, REPORT_FILE, RESUME_FILE, load, write_whole
 from ..scae.model import SCAE
 from . import team
+from .budget import budget, largest_side, seconds_to_close, warm_up
 from .callbacks import Clock
-from .checkpoints import RESUME_FILE, Checkpoint, Checkpoints, read_checkpoint, stopping_politely
+from scae_nb.training.checkpoints import (
+    METRICS_FILE,
+    Checkpoint,
+    Checkpoints,
+    Progress,
+    read_checkpoint,
+    stopping_politely,
+)
 from .film import Film, TemplateFilm
-from .learner import learner, learner_of
+from .learner import has_classes, learner, learner_of, training_form
 from .recipe import Recipe, default_length, recipe_kind
 
 # %% ../../nbs/7_training/07_runs.ipynb #51c01be1
@@ -57,10 +69,13 @@ def fit(
     seconds: float = 0,
     cbs: tuple[Callback, ...] = (),
     resumed: Checkpoint | None = None,
+    **closing: Any,  # for the `Clock`
 ) -> None:
     "Train on the recipe's schedule, for some epochs or else for some seconds."
     epoch, share = (resumed.progress.epoch, resumed.progress.share) if resumed else (0, 0.0)
-    cbs, epochs = cbs if epochs else (*cbs, Clock(seconds, share)), epochs or min(_SLICES, math.ceil(seconds / 15))
+    if not epochs:
+        epochs = min(max(math.ceil(seconds / 15), 2), _SLICES)
+        cbs = *cbs, Clock(seconds, share, **closing)
     learn.fit(epochs, cbs=[ParamScheduler({"lr": partial(_rate, learn.recipe)}), *cbs], start_epoch=epoch)
 
 # %% ../../nbs/7_training/07_runs.ipynb #f5f58e0f
@@ -77,7 +92,7 @@ def _found_in(run: Path, resume: bool) -> Checkpoint | None:
         raise ValueError(f"Expected --out to be a folder, and {run} is a file.")
     if (run / RESUME_FILE).exists():
         raise ValueError(f"{run} already holds a run. Add --resume to go on with it, or choose another --out.")
-    others = MODEL_FILE, REPORT_FILE, "metrics.csv", "run.json", Film.file, TemplateFilm.file
+    others = MODEL_FILE, REPORT_FILE, METRICS_FILE, PLAN_FILE, Film.file, TemplateFilm.file
     for name in (*others, *(f"{each}.png" for each in PICTURES)):
         if (run / name).exists():
             raise ValueError(f"{run} already holds {name}, but nothing to --resume from. Choose another --out.")
@@ -95,7 +110,10 @@ def _begin(source: str, given: dict[str, Any]) -> tuple[Learner, dict[str, Any]]
     "A new run's learner and plan."
     given = {"model": "scae", "seed": 0, **given}
     name, settings = given["model"], {key: given[key] for key in given.keys() - {"model", "epochs", "minutes"}}
-    learn = learner(source, load(name) if name not in PRESETS and Path(name).exists() else name, **settings)
+    model = load(name) if name not in PRESETS and Path(name).expanduser().exists() else name
+    if given.get("minutes") and name in PRESETS and has_classes(name) and "image_size" not in settings:
+        settings["largest"] = team.by_leader(partial(largest_side, name, 60 * given["minutes"]))
+    learn = learner(source, model, **settings)
     images, given = (
         learn.train_images,
         given | ({} if given.keys() & {"epochs", "minutes"} else default_length(learn.model)),
@@ -120,30 +138,46 @@ def _take_up(source: str, given: dict[str, Any], resumed: Checkpoint) -> tuple[L
     if source != plan["source"] and (is_named(source) or is_named(plan["source"])):
         raise ValueError(f"This run trains on {plan['source']}, not on {source}.")
     with team.one_first():
-        train, test = planned_splits(plan | {"source": source}, vars(model.config))
-    return learner_of(model, train, test, recipe_kind(type(model))(**plan["recipe"]), plan["n_sprites"]), plan
+        model.history = history_of(model, source, strict=True)
+        train, test = resumed_splits(source, training_form(model), model.history, has_classes(model))
+    history = model.history
+    learn = learner_of(model, train, test, recipe_kind(type(model))(**plan["recipe"]), plan["n_sprites"])
+    if resumed.progress.finished:
+        model.history = history
+        return learn, plan
+    model.history = replace(model.history, held_out=np.union1d(history.held_out, model.history.held_out))
+    if len(train) != plan["n_images"][0] and (epochs := plan["given"].get("epochs")):
+        reached, steps = resumed.progress, len(learn.dls.train)
+        reached.step = min(reached.epoch * steps + int(reached.share * epochs % 1 * steps), epochs * steps - 1)
+    return learn, plan | {"n_images": [len(train), len(test)]}
 
 # %% ../../nbs/7_training/07_runs.ipynb #d288c0b1
 def train(source: str, run: Path, resume: bool = False, **given: Any) -> Learner:
     "Train a `model`, by name or by folder, for some `epochs` or `minutes` and with any other settings. Write `run`."
-    start = time.monotonic()
+    start, compiling, run = time.monotonic(), list[float](), run.expanduser()
     if not is_named(source) and Path(source).expanduser().resolve() == run.resolve():
         raise ValueError("--out is the source itself, where the run's pictures would pass for data. Choose another.")
     team.join()
-    resumed = team.by_leader(partial(_found_in, run, resume))
-    learn, plan = _take_up(source, given, resumed) if resumed else _begin(source, given)
-    plan["source"] = source if is_named(source) else str(Path(source).expanduser().resolve())
     with ExitStack() as stack:
-        team.by_leader(partial(_claim, run, resume, stack))
-        if resumed and resumed.progress.finished:
+        locked = team.by_leader(lambda: (run / RESUME_FILE).exists() and _lock(run, stack))  # before it is read
+        resumed = team.by_leader(partial(_found_in, run, resume))
+        with install_timer("numba:compile", compiling.append):
+            learn, plan = _take_up(source, given, resumed) if resumed else _begin(source, given)
+            plan["source"] = source if is_named(source) else str(Path(source).expanduser().resolve())
+            if not locked:
+                team.by_leader(lambda: _lock(run, stack) and _found_in(run, False))  # another may have come and gone
+            if plan["given"].get("minutes"):
+                warm_up(learn)
+        reached = resumed.progress if resumed else None
+        if reached and reached.finished:
             _say(f"The run in {run} has already finished.")
         else:
-            _say(_summary(learn) + (f" Resuming at step {resumed.progress.step:,}." if resumed else ""))
+            _say(_summary(learn) + (f" Resuming at step {reached.step:,}." if reached else ""))
             for quiet in (learn.no_bar, learn.no_logging) if team.rank() else ():
                 stack.enter_context(quiet())
-            _carry_out(learn, run, plan, resumed, start)
+            reached = _carry_out(learn, run, plan, resumed, start + sum(compiling))
         if team.rank() == 0:
-            _conclude(learn, run, plan)
+            _conclude(learn, run, plan, reached)
     return learn
 
 
@@ -152,28 +186,35 @@ def _films(learn: Learner, run: Path) -> list[Film]:
     return [kind(run) for kind in kinds if team.rank() == 0]
 
 
-def _conclude(learn: Learner, run: Path, plan: dict[str, Any]) -> None:
+def _conclude(learn: Learner, run: Path, plan: dict[str, Any], reached: Progress) -> None:
+    if not reached.columns:  # which format 1 does not keep
+        reached.columns = ["epoch", "train_loss", "valid_loss", *learn.metrics.attrgot("name"), "time"]
+    try:
+        write_whole(run / METRICS_FILE, reached.table().encode())
+    except PermissionError:
+        _say(f"{run / METRICS_FILE} is locked. Close it, and --resume brings it up to date.")
     for film in _films(learn, run):
         film.develop()
-    found = write_report(learn.model, learn.test_images, run, plan, learn.test_images is not learn.train_images)
+    curves = read_curves(reached.table().splitlines())
+    found = write_report(learn.model, learn.test_images, run, plan, curves, learn.dls.valid.n)
     if isinstance(learn.model, SCAE):
         _say(f"Templates in use: {found.in_use}")
     pictures = sorted(path.name for path in run.iterdir() if path.suffix in (".png", ".gif"))
     _say(f"Saved the model in {run}, with pictures: {', '.join(pictures)}.\nOpen {run / REPORT_FILE} to see them all.")
 
 
-def _claim(run: Path, resume: bool, stack: ExitStack) -> None:
+def _lock(run: Path, stack: ExitStack) -> bool:
     run.mkdir(parents=True, exist_ok=True)
     try:
         stack.enter_context(FileLock(run / ".lock", timeout=0))
     except Timeout as error:
         raise ValueError(f"Another process is training in {run}. Stop it before you --resume.") from error
-    _found_in(run, resume)  # another may have come and gone since the first look
+    return True
 
 
 def _summary(learn: Learner) -> str:
     images, model, config = learn.train_images, learn.model, learn.model.config
-    held_out = "none to spare for testing" if learn.test_images is images else f"{len(learn.test_images):,} held out"
+    held_out = f"{len(learn.test_images):,} held out" if len(model.history.held_out) else "none to spare for testing"
     if isinstance(model, SCAE):
         sizes = f"proposals={config.proposals}, {model.encoder.describe_size(model.templates)}"
         sizes += f", parts about {config.part_size} pixels across"
@@ -189,27 +230,22 @@ def _summary(learn: Learner) -> str:
     return f"Training on {images} ({held_out}), on {learn.dls.device}{processes}: {sizes}."
 
 # %% ../../nbs/7_training/07_runs.ipynb #a96d1dfb
-def _compile_kernels(learn: Learner) -> None:
-    "So that it is done before the schedule's clock starts."
-    model = deepcopy(learn.model)
-    batch = learn.dls[isinstance(model, SCAE)].one_batch()
-    if isinstance(model, SCAE):
-        model.eval()(*batch[:2]).loss.backward()
-        model.parse(batch[0][:2], batch[1][:2])
-    else:
-        model.mixed = hasattr(learn, "use_bfloat16")
-        model.train()(batch[0]).sum().backward()
-
-
-def _carry_out(learn: Learner, run: Path, plan: dict[str, Any], resumed: Checkpoint | None, start: float) -> None:
+def _carry_out(learn: Learner, run: Path, plan: dict[str, Any], resumed: Checkpoint | None, start: float) -> Progress:
+    timing: dict[str, Any] = {}
     if minutes := plan["given"].get("minutes"):
-        _compile_kernels(learn)
-        plan.setdefault("seconds", *team.most(max(60 * minutes - (time.monotonic() - start), 30 * minutes)))
+        closing = partial(seconds_to_close, learn.model, sample_for(learn.model, learn.test_images, minutes))
+        if "seconds" not in plan:
+            plan["seconds"], plan["reserve"], late = budget(60 * minutes, start, closing)
+            if late:
+                _say(
+                    f"Reading the images and writing the report leave too little of the time. Expect {late:.0f} s more."
+                )
+        timing = {"reserve": plan.get("reserve", 0), "closing": closing}
     checkpoints = Checkpoints(run, plan, learn.recipe.checkpoint_seconds, resumed)
     cbs = (*_films(learn, run), checkpoints)
     try:
         with stopping_politely(checkpoints):
-            fit(learn, plan["given"].get("epochs"), plan.get("seconds", 0), cbs, resumed)
+            fit(learn, plan["given"].get("epochs"), plan.get("seconds", 0), cbs, resumed, **timing)
     except KeyboardInterrupt:
         _say(f"\nStopped. The model so far is in {run}; add --resume to go on.")
         raise
@@ -220,3 +256,4 @@ def _carry_out(learn: Learner, run: Path, plan: dict[str, Any], resumed: Checkpo
         elif (run / RESUME_FILE).exists():
             cause += f" The last checkpoint in {run} is whole: mend this, then add --resume."
         raise ValueError(cause) from error
+    return checkpoints.reached

@@ -8,20 +8,25 @@ __all__ = ['Live', 'ImageLearner']
 # %% ../../nbs/7_training/12_showing.ipynb #1f795a2a
 import os
 import time
+from dataclasses import replace
+from itertools import compress
 from typing import Any
+from warnings import warn
 
 import torch
 from fastai.callback.core import Callback
+from fastai.callback.mixup import MixHandler
 from fastai.callback.progress import ProgressCallback
-from PIL import Image
+from fastcore.basics import PrettyString
+from fastcore.imports import noop
 from torch import Tensor
 
 from ..analysis.gallery import glance
-from ..analysis.pictures import as_picture, encoded, show_parses, stacked
-from ..data.classifier import Classifier, evaluating
-from ..data.examples import Fitted, class_names, targets
+from ..analysis.insides import show_samples
+from ..analysis.pictures import encoded, plot_tiles, show_parses, stacked
+from ..data.classifier import evaluating
 from ..data.images import Images, Selection
-from ..data.sources import read_images
+from ..data.padding import pad_images
 from ..gconv.gans import GAN
 from ..scae.model import SCAE
 from .replay import QuickLearner
@@ -63,60 +68,93 @@ class ImageLearner(QuickLearner):
 
     def predict(self, item: Any, rm_type_tfms: Any = None, with_input: bool = False) -> tuple[Any, ...]:
         "The answer for one image: a path, a PIL image, an array or a tensor."
-        if isinstance(self.model, GAN):
-            raise ValueError("A GAN predicts nothing. Draw images with learn.model.sample(n).")
-        images = self._read(item if isinstance(item, str | os.PathLike) else [item])
+        self._check_predicts()
+        images = self.dls.read(item if isinstance(item, str | os.PathLike) else [item])
         if len(images) != 1:
             raise ValueError(f"Expected one image, got {images}. Use `scae predict`, or the model itself, for many.")
         model, batch = self.model, images[0][None].to(next(self.model.parameters()).device)
+        if warning := self.model.history.warning(images[0]):
+            warn(warning, stacklevel=2)
         if isinstance(model, SCAE):
-            scene = model.parse(batch)
+            scene = replace(model.parse(batch), factor=torch.tensor([images.factor(0)]))
             answer: tuple[Any, ...] = model.render(scene)[0].cpu(), scene, model.responsibilities(scene)[0].cpu()
         else:
             scores = self._scores(batch)[0]
-            answer = self._names()[scores.argmax()], scores.argmax(), scores
+            answer = self.dls.vocab[int(scores.argmax())], scores.argmax(), scores
         return (images[0], *answer) if with_input else answer
+
+    def get_preds(self, ds_idx: int = 1, dl: Any = None, *arguments: Any, **options: Any) -> tuple[Any, ...]:
+        "As in fastai, for the validation images or for `dl`."
+        self._check_predicts()
+        if isinstance(self.model, SCAE):
+            return self._redrawn((self.dls[ds_idx] if dl is None else dl).dataset, *arguments, **options)
+        options.setdefault("act", noop)  # they are scores already
+        return tuple(super().get_preds(ds_idx, dl, *arguments, **options))
+
+    @torch.no_grad()
+    def _redrawn(
+        self, images: Images, with_input: bool = False, with_decoded: bool = False, with_loss: bool = False, **_: Any
+    ) -> tuple[Any, ...]:
+        model, found = self.model, []
+        for image in images:
+            batch = image[None].to(model.progress.device)
+            scene = model.parse(batch)
+            with evaluating(model):
+                loss = model(batch).loss if with_loss else torch.zeros(())
+            found.append((image, model.render(scene)[0].cpu(), model.segment(scene)[0].cpu() + 1, loss.cpu()))
+        *pictures, losses = zip(*found)
+        originals, redrawn, segments = (pad_images(each)[0] for each in pictures)
+        wanted = with_input, True, True, with_decoded, with_loss
+        return tuple(compress((originals, redrawn, originals, segments - 1, torch.stack(losses)), wanted))
 
     def show_results(
         self, ds_idx: int = 1, dl: Any = None, max_n: int = 9, shuffle: bool = True, **figure: Any
     ) -> None:
         "Plot some held-out images, or with `ds_idx=0` some training images, and what the model makes of them."
-        from matplotlib import pyplot as plt  # slow to import
-
-        found = (self.dls[ds_idx] if dl is None else dl).dataset
-        images = found if isinstance(found, Images) else found.images
-        images = Selection(images, (torch.randperm if shuffle else torch.arange)(len(images))[:max_n].tolist())
-        tiles = self._tiles(images)
-        columns = min(len(tiles), 5)
-        lines, (width, height) = -(-len(tiles) // columns), tiles[0][0].size
-        size = (1.7 * columns, 2.1 * lines) if tiles[0][1] else (10, 10 * height / width)
-        figure = {"figsize": size, "layout": "constrained"} | figure
-        _, axes = plt.subplots(lines, columns, squeeze=False, **figure)
-        for ax in axes.flat:
-            ax.set_axis_off()
-        for ax, (picture, title, color) in zip(axes.flat, tiles):
-            ax.imshow(picture)
-            ax.set_title(title, color=color, parse_math=False)
-
-    def _tiles(self, images: Images) -> list[tuple[Image.Image, str, str]]:
+        dl = self.dls[ds_idx] if dl is None else dl
+        chosen = (torch.randperm if shuffle else torch.arange)(len(dl.dataset))[:max_n].tolist()
         if isinstance(self.model, GAN):
-            return [(glance(self.model, images), "", "black")]
-        if isinstance(self.model, SCAE):
-            return [(stacked(show_parses(self.model, images, len(images)).values()), "", "black")]
-        batch, names = torch.stack(list(images)), self._names()
-        guesses = self._scores(batch.to(next(self.model.parameters()).device)).argmax(1)
-        return [
-            (as_picture(image), f"{names[truth]}\n{names[guess]}", "green" if truth == guess else "red")
-            for image, truth, guess in zip(batch, targets(images, names), guesses)
-        ]
+            plot_tiles([(show_samples(self.model, 36), "", "black")], **figure)
+        elif isinstance(self.model, SCAE):
+            sheet = stacked(show_parses(self.model, Selection(dl.dataset, chosen), max_n).values())
+            plot_tiles([(sheet, "", "black")], **figure)
+        else:
+            images, labels = dl.dataset.take(chosen)
+            guesses = self._scores(images.to(next(self.model.parameters()).device)).argmax(1)
+            dl.show_results((images, labels), (guesses,), max_n, **figure)
 
-    def _read(self, source: Any) -> Images:
-        if isinstance(self.model, SCAE | Classifier):
-            return read_images(source, like=self.model)
-        return Fitted(read_images(source, color=self.train_images.space.name), self.train_images[0].shape[1:])
+    def summary(self) -> PrettyString:
+        "Each layer's weights. fastai's own table would miss those that are not called `weight`, such as templates."
+        lines = [repr(self.model).partition("\n")[0], f"{'Layer':<44} {'Type':<22} {'Param #':>12}"]
+        for name, module in self.model.named_modules():
+            if count := sum(each.numel() for each in module.parameters(recurse=False)):
+                lines.append(f"{name:<44} {type(module).__name__:<22} {count:>12,}")
+        weights = list(self.model.parameters())
+        lines.append(f"Total params: {sum(each.numel() for each in weights):,}")
+        lines.append(f"Total trainable params: {sum(each.numel() for each in weights if each.requires_grad):,}")
+        lines.append(f"Callbacks: {', '.join(map(repr, self.cbs.sorted('order')))}")
+        return PrettyString("\n".join(lines))
 
-    def _names(self) -> list[str]:
-        return self.model.class_names if isinstance(self.model, Classifier) else class_names(self.train_images)
+    def export(self, *arguments: Any, **options: Any) -> None:
+        "As in fastai: pickle this learner for `load_learner`, without any image."
+        holders = [self, *self.cbs]
+        kept = [(own, name, value) for own in holders for name, value in vars(own).items() if isinstance(value, Images)]
+        try:
+            for own, name, _ in kept:
+                own.__dict__[name] = None
+            super().export(*arguments, **options)
+        finally:
+            for own, name, value in kept:
+                own.__dict__[name] = value
+
+    def _do_fit(self) -> None:
+        if self.dls.vocab is None and any(isinstance(each, MixHandler) for each in self.cbs):
+            raise ValueError("MixUp and CutMix mix labels, which only a classifier has.")
+        super()._do_fit()
+
+    def _check_predicts(self) -> None:
+        if isinstance(self.model, GAN):
+            raise ValueError("A GAN predicts nothing. Draw images with learn.model.sample(n).")
 
     def _scores(self, batch: Tensor) -> Tensor:
         with torch.no_grad(), evaluating(self.model):

@@ -6,109 +6,179 @@
 __all__ = ['page', 'serve']
 
 # %% ../../nbs/8_ui/08_app.ipynb #1ab03b06
-import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Thread
 from typing import Any
 
 import streamlit as st
 from streamlit.web import cli
+from torch import Tensor
 
 from ..analysis.exports import svg_of
 from ..analysis.insides import show_samples
 from ..analysis.pages import html
 from ..analysis.pictures import show_templates
 from ..analysis.review import name_of, review
-from ..data.files import IMAGE_SUFFIXES
-from ..data.images import Images
-from ..data.sources import planned_splits, read_images
+from ..data.folders import image_suffixes
+from ..data.images import Images, Selection
+from ..data.sources import read_images
 from ..gconv.gans import GAN
 from ..models.saving import load
 from .benches import Bench, Control, SceneBench, bench_for
+from .scoring import held_out_by
 
-# %% ../../nbs/8_ui/08_app.ipynb #52cc86d9
+# %% ../../nbs/8_ui/08_app.ipynb #3896356b
 @st.cache_resource(show_spinner="Opening the run")
 def _opened(run: str, source: str | None) -> tuple[Any, Images | None, str]:
     "The model, its test images, and why there are none."
-    model, plan = load(run), Path(run, "run.json")
+    model = load(run)
     try:
-        if source is not None:
-            return model, read_images(source, like=model), ""
-        return model, planned_splits(json.loads(plan.read_bytes()), vars(model.config))[1], ""
+        return model, held_out_by(model, Path(run)) if source is None else read_images(source, like=model), ""
     except (ValueError, OSError) as error:
-        cause = error if source or plan.is_file() else "The run does not say what it was trained on."
-        return model, None, f"There are no test images. {cause} To name some: scae app RUN SOURCE."
+        return model, None, f"There are no test images. {error}"
 
 
-def _uploaded(upload: Any, model: Any) -> Any:
-    with TemporaryDirectory() as folder:
-        path = Path(folder, f"upload{Path(upload.name).suffix}")
-        path.write_bytes(upload.getvalue())
-        try:
-            return read_images(path, like=model)[0]
-        except ValueError as error:
-            raise ValueError(str(error).replace(str(path), upload.name)) from error
+def _uploaded(upload: Any, model: Any) -> tuple[Images, list[str]]:
+    "An upload's images and their names. Its file lasts until the next upload, or the end of the visit."
+    st.session_state.folder = folder = TemporaryDirectory()
+    path = Path(folder.name, f"upload{Path(upload.name).suffix}")
+    path.write_bytes(upload.getvalue())
+    images = read_images(path, like=model)
+    return images, [name_of(images, index).replace(path.name, upload.name, 1) for index in range(len(images))]
 
-# %% ../../nbs/8_ui/08_app.ipynb #4e846884
-def _widget(label: str, control: Control, value: Any, key: str) -> Any:
+
+def _refuse(error: ValueError, upload: Any) -> None:
+    text = str(error)
+    if upload and "folder" in st.session_state:
+        text = text.replace(str(Path(st.session_state.folder.name, f"upload{Path(upload.name).suffix}")), upload.name)
+    st.error("This file cannot be used.")
+    st.html(html("text", text=text))
+
+# %% ../../nbs/8_ui/08_app.ipynb #76ed82dc
+_SETTLE = 0.5  # seconds
+
+
+def _widget(label: str, control: Control, value: Any, key: str, change: Callable[[Any], None]) -> None:
     st.session_state.setdefault(key, value)
+    common: dict[str, Any] = {"key": key, "on_change": lambda: change(st.session_state[key])}
     if control.span:
         low, high, step = map(float, control.span)
-        return st.slider(label, low, high, step=step, key=key, format="%g")
-    if control.options:
-        return st.selectbox(label, control.options, key=key)
-    return st.checkbox(label, key=key) if isinstance(value, bool) else st.color_picker(label, key=key)
+        st.slider(label, low, high, step=step, format="%g", **common)
+    elif control.options:
+        st.selectbox(label, control.options, **common)
+    else:
+        (st.checkbox if isinstance(value, bool) else st.color_picker)(label, **common)
+
+
+def _settled_svg(bench: SceneBench) -> str:
+    time.sleep(_SETTLE)
+    return svg_of(bench.model, bench.scene)
+
+
+def _reset(bench: Bench) -> None:
+    bench.changes = []
+    st.session_state.round = st.session_state.get("round", 0) + 1  # new widgets, at their first values
 
 
 def _perturb(bench: Bench, name: str, beside: Any) -> None:
-    above, state = st.container(), st.session_state
+    above, own = st.container(), f"{id(bench)} {st.session_state.get('round', 0)}"
     subject = beside.selectbox("Edit", bench.subjects) if len(bench.subjects) > 1 else bench.subjects[0]
-    controls, values = list(bench.controls(subject).items()), bench.values[subject]
+    controls, values = list(bench.controls(subject).items()), bench.values(subject)
     for start in range(0, len(controls), 4):
         for column, (label, control) in zip(st.columns(4), controls[start : start + 4]):
             with column:
-                key = f"{state.round} {subject} {label}"
-                values[label] = _widget(label, control, values.get(label, control.start), key)
+                _widget(label, control, values[label], f"{own} {subject} {label}", partial(bench.set, subject, label))
     view = bench.view(subject)
     above.html(html("view", view=view._replace(note=f"{name}. {view.note}")))
-    st.button("Reset", on_click=lambda: state.update(shown=None))
+    st.button("Reset", on_click=_reset, args=(bench,))
     if isinstance(bench, SceneBench):
-        st.download_button("Download as SVG", svg_of(bench.model, bench.scene), "scene.svg", "image/svg+xml")
+        made = partial(_settled_svg, bench)
+        st.download_button("Download as SVG", made, "scene.svg", "image/svg+xml", on_click="ignore")
         st.html(html("wholes", pictures={"templates": show_templates(bench.model)}))
 
-# %% ../../nbs/8_ui/08_app.ipynb #3e0fef3b
+# %% ../../nbs/8_ui/08_app.ipynb #6ffa77a7
+def _chosen(model: Any, images: Images | None, left: Any, right: Any) -> tuple[Any, Images, int, str] | None:
+    "The image to show: a key for it, its dataset, its place there, and its name."
+    state = st.session_state
+    if images:
+        index = int(left.number_input("Test image", 0, len(images) - 1, on_change=lambda: state.update(own=False)))
+    kinds = sorted(image_suffixes() | {".json"})
+    upload = right.file_uploader("Or your own", kinds, key="upload", on_change=lambda: state.update(own=True))
+    if upload and state.get("own"):
+        if state.get("uploaded", [None])[0] != upload.file_id:
+            state.uploaded = upload.file_id, *_uploaded(upload, model)
+        _, own, names = state.uploaded
+        place = right.selectbox("In that file", range(len(names)), format_func=names.__getitem__) if names[1:] else 0
+        return (upload.file_id, place), own, place, names[place]
+    if upload:
+        right.button("Show the upload", on_click=lambda: state.update(own=True))
+    return (index, images, index, name_of(images, index)) if images else None
+
+
 def _try_it(model: Any, images: Images | None) -> None:
     left, middle, right = st.columns([1, 1, 2])
-    index = int(left.number_input("Test image", 0, len(images) - 1)) if images else None
-    upload = right.file_uploader("Or your own", sorted(IMAGE_SUFFIXES | {".json"}))
-    state, wanted = st.session_state, upload.file_id if upload else index
-    if wanted is None:
-        return
-    if state.get("shown") != wanted:
-        try:
-            if upload:
-                image, name = _uploaded(upload, model), upload.name
-            elif images and index is not None:
-                image, name = images[index], name_of(images, index)
-            state.update(bench=bench_for(model)(model, image), name=name, shown=wanted, round=state.get("round", 0) + 1)
-        except ValueError as error:
-            st.error("This file cannot be used.")
-            st.html(html("text", text=str(error)))
+    benches = st.session_state.setdefault("benches", {})
+    try:
+        if not (chosen := _chosen(model, images, left, right)):
             return
-    _perturb(state.bench, state.name, middle)
+        key, source, index, name = chosen
+        image, inverted = source[index], False
+        if warning := model.history.warning(image):
+            st.warning(warning)
+            inverted = model.history.suits_inverted(image) and st.checkbox("Invert it", key=f"invert {key}")
+        if (key, inverted) not in benches:
+            benches[key, inverted] = bench_for(model)(model, 1 - image if inverted else image, source.factor(index))
+    except ValueError as error:
+        _refuse(error, st.session_state.get("upload"))
+        return
+    _perturb(benches[key, inverted], name, middle)
+
+# %% ../../nbs/8_ui/08_app.ipynb #f9c45e40
+class _Evaluation(Selection):
+    "Images that are being reviewed, and count how many of them have been read."
+
+    def __init__(self, model: Any, images: Images) -> None:
+        super().__init__(images, range(len(images)))
+        self.read, self.page = set[int](), ""
+        Thread(target=self._review, args=(deepcopy(model),), daemon=True).start()
+
+    def take(self, indices: Sequence[int]) -> list[Tensor]:
+        self.read.update(indices)
+        return super().take(indices)
+
+    def windows(self, most: int) -> Iterator[tuple[int, list[Tensor]]]:
+        return super().windows(min(most, 32))  # so that reading is never far ahead
+
+    def _review(self, model: Any) -> None:
+        try:
+            found = review(model, self)
+            nothing = html("text", text="These images have no classes to compare with.")
+            self.page = html("review", review=found) if found.metrics else nothing
+        except Exception as error:  # or the page would wait for ever
+            self.page = html("text", text=str(error))
+
+
+@st.fragment(run_every=0.5)
+def _progress(evaluation: _Evaluation) -> None:
+    if evaluation.page:
+        st.rerun()
+    st.progress(len(evaluation.read) / len(evaluation), f"Evaluating: {len(evaluation.read):,} of {len(evaluation):,}")
 
 
 def _evaluate(model: Any, images: Images) -> None:
-    if st.button(f"Evaluate on {len(images):,} test images"):
-        with st.spinner("Evaluating"):
-            try:
-                found = review(model, images)
-                nothing = html("text", text="These images have no classes to compare with.")
-                st.session_state.review = html("review", review=found) if found.metrics else nothing
-            except ValueError as error:
-                st.session_state.review = html("text", text=str(error))
-    if "review" in st.session_state:
-        st.html(st.session_state.review)
+    state = st.session_state
+    if "evaluation" not in state:
+        label = f"Evaluate on {len(images):,} test images"
+        st.button(label, on_click=lambda: state.update(evaluation=_Evaluation(model, images)))
+    elif state.evaluation.page:
+        st.html(state.evaluation.page)
+    else:
+        _progress(state.evaluation)
 
 
 def page(run: str, source: str | None = None) -> None:

@@ -11,7 +11,7 @@ import json
 import math
 import sys
 import warnings
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
@@ -39,15 +39,27 @@ Refine = Annotated[
 ]
 
 
+def _value(text: str) -> Any:
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return {"true": True, "false": False, "none": None, "null": None}.get(text.lower(), text.strip("'\""))
+
+
 def _setting(text: str) -> tuple[str, Any]:
-    "KEY=VALUE, where the value is JSON, a pair with a comma, True or False, or else a word."
+    "KEY=VALUE, where the value is a number, several with commas, a JSON list, true, false, none, or else a word."
     key, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
         raise ValueError(f"Expected --set KEY=VALUE, got {text!r}.")
-    try:
-        return key, json.loads(f"[{value.strip('()')}]" if "," in value and "[" not in value else value.lower())
-    except json.JSONDecodeError:
+    with suppress(ValueError, RecursionError):
+        if value.startswith("["):
+            return key, json.loads(value)
+    if key == "sprites":  # a path, whatever it looks like
         return key, value
+    listed = [_value(each.strip()) for each in value.strip("()[]").split(",") if each.strip()]
+    if ("," in value or value.startswith("[")) and not any(isinstance(each, str) for each in listed):
+        return key, listed
+    return key, _value(value)
 
 # %% ../../nbs/8_ui/01_cli.ipynb #7c07efe7
 @app.command()
@@ -76,7 +88,18 @@ def train(
     if minutes is not None and (epochs is not None or not 0 < minutes < math.inf):
         raise ValueError("Expected either --epochs, or --minutes above 0.")
     chosen = dict(map(_setting, settings or []))
-    if clash := chosen.keys() & {"source", "run", "model", "epochs", "minutes", "resume"}:
+    if clash := chosen.keys() & {
+        "source",
+        "run",
+        "model",
+        "epochs",
+        "minutes",
+        "resume",
+        "cbs",
+        "metrics",
+        "path",
+        "largest",
+    }:
         raise ValueError(f"{min(clash)} is not a setting. See `scae train --help`.")
     warnings.filterwarnings("ignore", ".*torch.jit.script", FutureWarning)  # raised by importing fastai
     from fastprogress import fastprogress
@@ -101,7 +124,12 @@ def predict(run: Run, source: Annotated[str, Argument(help=_SOURCE)], refine: Re
 
     gc.freeze()
     gc.enable()
-    sys.stdout.writelines(json_lines(load(run), source, refine))
+    n_unusual = 0
+    for lines in json_lines(load(run), source, refine):
+        sys.stdout.write(lines)
+        n_unusual += lines.count('"warning": "')
+    if n_unusual:
+        print(f"{n_unusual:,} of these images are unlike the training images: see each warning.", file=sys.stderr)
 
 
 @app.command("eval")
@@ -114,24 +142,14 @@ def evaluate(
     ] = None,
 ) -> None:
     "Print a model's metrics as one JSON object."
-    from scae_nb.data.sources import is_named, planned_splits, read_images, splits
-    from scae_nb.gconv.gans import GAN
-    from scae_nb.models.saving import load
-    from scae_nb.ui import scoring
+    from scae_nb.ui.scoring import evaluate_run
 
-    model = load(run)
-    plan = json.loads((run / "run.json").read_bytes()) if (run / "run.json").is_file() else None
-    if source is not None:
-        seen, images = None, read_images(source, like=model)
-        fit_on = source if is_named(source) or not plan else plan["source"]
-        fits = isinstance(model, GAN) or (getattr(model, "objects", None) is not None and images.labelled)
-        if fits and (is_named(fit_on) or (plan and Path(fit_on).exists())):
-            seen = splits(fit_on, vars(model.config))[0]
-    elif plan:
-        seen, images = planned_splits(plan, vars(model.config))
-    else:
-        raise ValueError(f"{run} does not say what it was trained on. Give a source: scae eval RUN SOURCE.")
-    print(json.dumps(scoring.evaluate(model, images, refine, masks, seen)))
+    scores = evaluate_run(run, source, refine, masks)
+    print(json.dumps(scores))
+    if "n_trained_on" not in scores:
+        print("This model does not say which images it was trained on.", file=sys.stderr)
+    elif scores["n_trained_on"]:
+        print(f"The model was trained on {scores['n_trained_on']:,} of these {scores['n_images']:,}.", file=sys.stderr)
 
 # %% ../../nbs/8_ui/01_cli.ipynb #0946c2c0
 @app.command()
@@ -145,7 +163,7 @@ def export(
     from scae_nb.analysis.exports import export_all
     from scae_nb.models.saving import load
 
-    export_all(load(run), out, source, refine)
+    export_all(load(run), out.expanduser(), source, refine)
     print(f"Exported to {out}.", file=sys.stderr)
 
 

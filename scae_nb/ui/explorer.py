@@ -6,13 +6,14 @@
 __all__ = ['Explorer', 'explore']
 
 # %% ../../nbs/8_ui/07_explorer.ipynb #821283dd
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
 from ..analysis.pages import html
 from ..analysis.pictures import show_templates
 from ..analysis.review import name_of
-from ..data.classifier import Classifier
+from ..data.classifier import Classifier, model_of
 from ..data.sources import read_images
 from ..gconv.digits import GroupNet
 from ..gconv.layers import frozen
@@ -41,7 +42,8 @@ class Explorer(widgets.VBox):
 
     def __init__(self, model: SCAE | Classifier, source: Any) -> None:
         self.kind, self.images = bench_for(model), read_images(source, like=model)
-        self.model = frozen(model) if isinstance(model, GroupNet) else model
+        self.model = frozen(model) if isinstance(model, GroupNet) else deepcopy(model)  # training may go on
+        self.bench: Any = None
         self.benches: dict[int, Any] = {}
         self.controls: dict[str, Any] = {}
         narrow, wrap = {"width": "200px"}, {"flex_flow": "row wrap"}
@@ -69,6 +71,8 @@ class Explorer(widgets.VBox):
     @property
     def scene(self) -> Scene:
         "An SCAE's parse of the image that is shown, with every edit."
+        if self.bench is None:
+            raise ValueError(f"{name_of(self.images, self.number.value)} cannot be read, and so has no scene.")
         if not isinstance(self.bench, SceneBench):
             raise ValueError("Only an SCAE makes scenes.")
         return self.bench.scene
@@ -77,9 +81,10 @@ class Explorer(widgets.VBox):
         index = self.number.value
         self.subject.disabled = self.reset.disabled = True
         try:
-            self.bench = self.benches.get(index) or self.kind(self.model, self.images[index])
+            self.bench = self.benches.get(index) or self.kind(self.model, self.images[index], self.images.factor(index))
         except ValueError as error:  # one bad file should not hide the others
             self.view.value, self.panel.children = html("text", text=str(error)), ()
+            self.bench, self.controls = None, {}
             return
         self.benches[index], self.subject.disabled, self.reset.disabled = self.bench, False, False
         self.subject.unobserve(self._pick, "value")
@@ -88,9 +93,9 @@ class Explorer(widgets.VBox):
         self._pick()
 
     def _pick(self, _: Any = None) -> None:
-        old, values = self.controls, self.bench.values[self.subject.value]
+        old, values = self.controls, self.bench.values(self.subject.value)
         controls = self.bench.controls(self.subject.value)
-        self.controls = {label: _widget(label, each, values.get(label, each.start)) for label, each in controls.items()}
+        self.controls = {label: _widget(label, each, values[label]) for label, each in controls.items()}
         for label, widget in self.controls.items():
             widget.observe(partial(self._set, label), "value")
         self.panel.children = list(self.controls.values())
@@ -99,16 +104,18 @@ class Explorer(widgets.VBox):
         self._draw()
 
     def _set(self, label: str, change: Any) -> None:
-        self.bench.values[self.subject.value][label] = change["new"]
+        self.bench.set(self.subject.value, label, change["new"])
         self._draw()
 
     def _reset(self, _: Any) -> None:
-        self.bench.values.clear()
+        self.bench.changes = []
         self._pick()
 
     def _draw(self) -> None:
         view = self.bench.view(self.subject.value)
         note = f"{name_of(self.images, self.number.value)}. {view.note}"
+        if warning := self.model.history.warning(self.bench.image):
+            note += f" {warning}"
         self.view.value = html("view", view=view._replace(note=note))
 
     def __repr__(self) -> str:
@@ -118,6 +125,8 @@ class Explorer(widgets.VBox):
         return {**super()._repr_mimebundle_(**options), "text/html": self.view.value}  # for where no kernel runs
 
 
-def explore(model: SCAE | Classifier, source: Any) -> Explorer:
-    "A widget for an SCAE, a CapsNet or a group network, on the images in `source`."
-    return Explorer(model, source)
+def explore(model: Any, source: Any = None) -> Explorer:
+    "A widget for an SCAE, a CapsNet or a group network, on the images in `source`; or for a `Learner`'s test images."
+    if source is None and (source := getattr(model, "test_images", None)) is None:
+        raise ValueError("Expected some images to explore: explore(model, source).")
+    return Explorer(model_of(model), source)

@@ -97,14 +97,18 @@ def contrast(embeddings: Float[Tensor, "2*batch n"]) -> Float[Tensor, ""]:
     )
 
 # %% ../../../nbs/2_scae/objects/06_agreement.ipynb #85516ad9
+_NEIGHBORS = 11  # of an image, with itself
+
+
 def neighbor_groups(embeddings: Float[Tensor, "image n"], n_groups: int) -> Int[Tensor, " image"]:
     "Each image's group."
     from scipy import sparse  # these are slow to import, and only training needs them
     from sklearn.cluster import KMeans
 
     points, n = F.normalize(embeddings.float().cpu()), len(embeddings)
-    near = torch.cat([(some @ points.T).topk(11).indices for some in points.split(1024)]).flatten().numpy()
-    graph = sparse.csr_array((np.ones(len(near)), (np.arange(n).repeat(11), near)), (n, n))
+    k = min(max(n // (2 * n_groups), 2), _NEIGHBORS)  # or a small group's neighbours would be strangers
+    near = torch.cat([(some @ points.T).topk(k).indices for some in points.split(1024)]).flatten().numpy()
+    graph = sparse.csr_array((np.ones(len(near)), (np.arange(n).repeat(k), near)), (n, n))
     graph, random = graph + graph.T, np.random.RandomState(int(torch.randint(2**31, ())))
     scale = sparse.diags_array(graph.sum(1) ** -0.5)
     # With a looser tolerance, the solver misses repeats of an eigenvalue, and each clean break in the graph is one.

@@ -19,9 +19,15 @@ from ..poses import cell_grid, reach_of
 from ..scene import Scene
 
 # %% ../../../nbs/2_scae/objects/01_sets.ipynb #02812f82
-def unit_of(scene: Scene) -> Float[Tensor, "batch 1 1 1"]:
+def unit_of(scene: Scene, config: SCAEConfig) -> Float[Tensor, "batch 1 1 1"]:
     "The pixels in one unit of the object stage."
-    return scene.size.amax(1).to(scene.parts.pose).view(-1, 1, 1, 1) / 2
+    return (
+        scene.size.amax(1)
+        .clamp_max(config.max_side or torch.iinfo(torch.int32).max)
+        .to(scene.parts.pose)
+        .view(-1, 1, 1, 1)
+        / 2
+    )
 
 
 class PartSet(NamedTuple):
@@ -36,8 +42,8 @@ class PartSet(NamedTuple):
     @staticmethod
     def of(scene: Scene, alpha: Tensor, config: SCAEConfig) -> "PartSet":
         "A scene's affine capsules. The background belongs to no object."
-        parts = scene.parts.map(lambda each: each[:, : config.n_affine])
-        pose, alpha = parts.pose.detach() / unit_of(scene), alpha[: config.n_part_templates].detach()
+        parts = scene.parts.map(lambda each: each[:, : each.shape[1] - config.n_similarity])
+        pose, alpha = parts.pose.detach() / unit_of(scene, config), alpha[: config.n_part_templates].detach()
         return PartSet(parts.presence.detach(), parts.template, pose, parts.features, alpha)
 
     @staticmethod

@@ -7,20 +7,25 @@ __all__ = ['Tokens', 'Regions']
 
 # %% ../../../nbs/2_scae/proposals/07_regions.ipynb #eead9f2a
 from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 from torch import Tensor, nn
 
 from ...data.classifier import full_precision
 from ...data.files import MAX_SIDE
-from ...data.padding import mask_of, size_of
+from ...data.padding import mask_of, pad_images, size_of
 from ..config import SCAEConfig
 from ..encoder import Proposals, Proposed, Shared
 from ..heads import Capsules, Chance, Claims, Ground, Reading
 from .claims import Relief, claim, relief_of
+from .crowds import by_clumps, has_clumps, joined, row_of
 from .polish import polish
 from .rematch import Claimed, rematch
 from .search import crop_side, crops, dealt, match, views
@@ -105,12 +110,46 @@ class Regions(Proposals):
     def parse(
         self, images: Tensor, mask: Tensor, shared: Shared, effort: int, with_objects: Callable[[Scene], Scene]
     ) -> Scene:
+        config, sizes = self.config, size_of(mask).tolist()
+        if not config.grows:
+            return self._parse(images, mask, shared, effort, with_objects)[0]
+        parser, glance = (partial(self._with_capsules, shared, each) for each in (effort, 0))
+        alone = [image[..., :height, :width] for image, (height, width) in zip(images, sizes)]
+        scenes: dict[int, Scene] = {}
+        again = [row for row, each in enumerate(alone) if max(each.shape[-2:]) > MAX_SIDE and has_clumps(each, config)]
+        if rows := [row for row in range(len(images)) if row not in again]:
+            batch = pad_images([alone[row] for row in rows]) if again else (images, mask)
+            scene, full = self._parse(batch[0], batch[1], shared, effort, with_objects)
+            again += [row for row in compress(rows, full.tolist()) if has_clumps(alone[row], config)]
+            if not again:
+                return scene
+            scenes = {row: row_of(scene, place) for place, row in enumerate(rows)}
+        for row in again:
+            more = by_clumps(alone[row], config, parser, glance)
+            if row not in scenes or more.foreground.sum() > config.n_affine:
+                scenes[row] = with_objects(more)
+        return joined([scenes[row] for row in range(len(images))], (mask.shape[1], mask.shape[2]), config)
+
+    def _parse(
+        self, images: Tensor, mask: Tensor, shared: Shared, effort: int, with_objects: Callable[[Scene], Scene]
+    ) -> tuple[Scene, Bool[Tensor, " batch"]]:
+        "The scene, and which of its images may have more parts than there are capsules."
+        config = self.config
         (scene, *_), claimed = self._encode(images, mask, shared, None)
-        if not effort:
-            return with_objects(scene)
-        if whole := self.config.whole_parts and self.config.search:
+        if effort and config.object_search:
             scene = rematch(scene, claimed, images, shared.templates, shared.affine, effort)
-        return polish(with_objects(scene), shared.templates, images, effort, reorder=not whole)
+        unclaimed = ((claimed.relief.strength > 0) & (claimed.owners == 0)).sum((1, 2))
+        full = (unclaimed > 2 * config.min_area) | (scene.foreground.sum(1) == config.n_affine)
+        scene = with_objects(scene)
+        if effort:
+            scene = polish(scene, shared.templates, images, effort, reorder=not config.object_search)
+        return scene, full
+
+    def _with_capsules(self, shared: Shared, effort: int, images: Tensor, mask: Tensor, n: int) -> Scene:
+        "A parse with `n` capsules, and no objects."
+        encoder, heads = copy(self), copy(shared.affine)
+        encoder.config = heads.config = replace(self.config, n_affine=n)
+        return encoder._parse(images, mask, shared._replace(affine=heads), effort, lambda scene: scene)[0]
 
     def _encode(self, images: Tensor, mask: Tensor, shared: Shared, chance: Chance | None) -> tuple[Proposed, Claimed]:
         config, pixels, seen = self.config, self.config.space.encode(images).to(self.part_codes.dtype), mask

@@ -11,6 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
@@ -58,6 +59,16 @@ def best_set(
         value, chosen = best, trial
 
 # %% ../../../nbs/2_scae/proposals/06_rematch.ipynb #49fabd90
+_TWINS = 0.95  # the cosine of two masks, from which they are the same part
+
+
+def _without_twins(fits: Fits) -> Fits:
+    "A soft template covers more when it is drawn twice, and that is no second part."
+    masks = F.normalize(fits.mask.flatten(1))
+    repeats = (masks @ masks.T > _TWINS).tril(-1).any(1)
+    return fits.take((~repeats).nonzero()[:, 0].tolist())
+
+
 def explain(stencils: Stencils, evidence: Evidence, start: Guesses, scans: int, most: int, price: float) -> Fits:
     "At most `most` fits that explain a region."
     pool, chosen = stencils.climb(start, evidence), list[int]()
@@ -73,7 +84,7 @@ def explain(stencils: Stencils, evidence: Evidence, start: Guesses, scans: int, 
         return pool.take(chosen)
     rests = [evidence.without(pool.mask[[other for other in chosen if other != fit]]) for fit in chosen]
     first, *others = (stencils.climb(Guesses(*pool.take([fit])[:2]), rest) for fit, rest in zip(chosen, rests))
-    return first.cat(*others)
+    return _without_twins(first.cat(*others))
 
 # %% ../../../nbs/2_scae/proposals/06_rematch.ipynb #31722255
 _DEPTH_GAP = 0.6

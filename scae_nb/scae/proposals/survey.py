@@ -36,6 +36,8 @@ def _backdrop(pixels: Tensor, mask: Tensor) -> dict[str, Any]:
 
 # %% ../../../nbs/2_scae/proposals/08_survey.ipynb #b3c5375c
 _SAMPLE, _MOST = 96, 128  # images, and claims in each
+_SPECK = 3.5  # pixels: a part of 2 × 2 is a part
+_SAMPLE_PIXELS = 2**19  # in all of them: each trial keeps a dozen numbers for a pixel
 
 
 class Trial:
@@ -54,6 +56,15 @@ class Trial:
 
     def typical(self, values: Tensor, share: float) -> float:
         return _quantile(values[self.mass > 0], share, self.mass[self.mass > 0])
+
+    def smallest_clump(self) -> float:
+        "The area of the smallest things that often stand alone, as a ball does and a half-hidden sliver does not."
+        from scipy import ndimage  # slow to import
+
+        within_image = np.pad(np.ones((1, 3, 3)), [(1, 1), (0, 0), (0, 0)])
+        labels = ndimage.label(self.relief.coverage > 0, within_image)[0]
+        areas = torch.from_numpy(np.bincount(labels.ravel(), self.relief.coverage.flatten())[1:])
+        return _quantile(areas[areas > _SPECK], 0.1) or math.inf
 
     def unlikeness(self) -> float:
         "How far a claim is from its nearest twin, for its size: the lower quartile."
@@ -83,9 +94,19 @@ def _best_trial(pixels: Tensor, mask: Tensor, config: SCAEConfig, given: dict[st
 BY_VIEWS = {"width": 64, "n_features": 32, "contrast_weight": 0.5, "agreement_weight": 0.5}
 
 
+def _sample(images: Images) -> tuple[Tensor, Tensor]:
+    chosen, height, width = list[Tensor](), 0, 0
+    for image in images.sample(_SAMPLE):
+        height, width = max(height, image.shape[-2]), max(width, image.shape[-1])
+        if len(chosen) >= 2 and (len(chosen) + 1) * height * width > _SAMPLE_PIXELS:
+            break
+        chosen.append(image)
+    return pad_images(chosen)
+
+
 def survey(images: Images, given: dict[str, Any]) -> dict[str, Any]:
     "The `given` settings, which name the images' colour mode, and the others that follow from the images."
-    config, (batch, mask) = SCAEConfig(**given), pad_images(list(images.sample(_SAMPLE)))
+    config, (batch, mask) = SCAEConfig(**given), _sample(images)
     trial, sides = _best_trial(config.space.encode(batch), mask, config, given), size_of(mask).amax(1, keepdim=True)
     small, big = (trial.typical(trial.mass, share) for share in (0.15, 0.85))
     sparse = bool(trial.relief.coverage.sum() < 0.5 * mask.sum())
@@ -94,8 +115,9 @@ def survey(images: Images, given: dict[str, Any]) -> dict[str, Any]:
     whole = whole and (roomy or (trial.config.tolerance < 0.15 and trial.unlikeness() < 0.12))
     if given.get("whole_parts", whole):
         size, crowd = max(math.ceil(trial.typical(trial.across, 0.85)), 3), _quantile(trial.large.sum(1), 0.99)
+        least = min(small / 6, trial.smallest_clump() / 2)
         texels = min(max(4 * round(size / 3.5), 16), 32)
-        found: dict[str, Any] = {"part_size": size, "min_area": round(max(small / 6, 0.3), 1), "template_size": texels}
+        found: dict[str, Any] = {"part_size": size, "min_area": round(max(least, 0.3), 1), "template_size": texels}
         return trial.settings | found | {"n_affine": max(8, math.ceil(1.5 * crowd))} | given
 
     found = {"whole_parts": False, "template_color": "mono", "n_templates": 24, "stretch_weight": 0.3}
