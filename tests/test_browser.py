@@ -1,5 +1,6 @@
 """The explorer in JupyterLab, the app, the report and an SVG, in a real browser."""
 
+import json
 import os
 import sys
 from io import BytesIO
@@ -11,7 +12,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import scae_nb as sn
-from scae_nb.analysis.pictures import as_picture
+from scae_nb.analysis.pictures import as_picture, rgb
 from scae_nb.data.examples import small_digits
 
 NASTY = "<img src=x onerror=alert(1)> **é**"
@@ -124,11 +125,86 @@ def test_the_report_of_an_scae_opens_alone(scae, photos, tmp_path):
         expect(page.get_by_text("n_templates")).to_be_visible()
 
 
+def edited_scenes():
+    """Models with scenes in which parts overlap, hide and leave the canvas."""
+    composites, grids = sn.read_images("composites"), sn.shapes(12, "categorical", sides=(20, 30), objects=(3, 4))
+    wall = sn.shapes(40, sprites=True, background="bricks", sides=(48, 48), objects=(2, 3))
+    mosaic = sn.learner(list(composites.sample(12)), whole_parts=False, proposals="regions").model
+    models = [(sn.pretrained(), composites), (mosaic, composites), (sn.build("scae-arc"), grids)]
+    models += [(sn.learner(each, sprites=each.outlines, proposals="detector").model, each) for each in (wall, grids)]
+    for model, images in models:
+        scene = model.parse(*sn.pad_images([images[1], images[0]]))
+        right, down = (scene.parts.pose[0, 1, :, 2] - scene.parts.pose[0, 0, :, 2] + 2).tolist()
+        moved = sn.edit(scene, part=0, flip=True, turn=30, right=right, down=down)
+        for each in (scene, moved, sn.edit(moved, part=0, front=True), sn.edit(scene, part=-1, hide=True)):
+            yield model, sn.edit(each, part=1, scale=4) if each is scene else each
+        yield model, scene
+
+
 def test_an_svg_looks_like_the_rendered_scene(tmp_path):
-    model, image = sn.pretrained(), sn.read_images("composites")[1]
-    scene = sn.edit(model.parse(image[None, :, :48]), part=0, flip=True, turn=30, right=4)
-    sn.save_svg(model, scene, tmp_path / "scene.svg")
     with opened() as page:
-        page.goto((tmp_path / "scene.svg").as_uri())
-        drawn = Image.open(BytesIO(page.locator("svg").screenshot())).convert("RGB")
-    assert np.abs(np.asarray(drawn, float) - np.asarray(as_picture(model.render(scene)[0]))).mean() < 2
+        for number, (model, scene) in enumerate(edited_scenes()):
+            sn.save_svg(model, scene, path := tmp_path / f"{number}.svg")
+            page.goto(path.as_uri())
+            (height, width), shot = scene.size[0].tolist(), page.locator("svg").screenshot()
+            drawn = Image.open(BytesIO(shot)).convert("RGB")
+            rendered = as_picture(rgb(model.render(scene)[0], model.config.space)[:, :height, :width])
+            error = np.abs(np.asarray(drawn, int) - np.asarray(rendered.resize(drawn.size, Image.Resampling.NEAREST)))
+            assert error.max() <= (0 if model.config.color == "categorical" else 5), number
+
+
+def test_the_app_keeps_what_is_on_the_screen(tmp_path):
+    as_picture(1 - sn.read_images("composites")[5]).save(negative := tmp_path / "negative.png")
+    with opened() as page, serving(sys.executable, "-m", "scae_nb", "app", "--port={port}") as address:
+        page.goto(address)
+        picture, number = page.locator("img[alt=Reconstruction]"), page.get_by_label("Test image", exact=True)
+
+        def step(to):
+            changes(picture, lambda: (number.fill(str(to)), number.press("Enter")))
+
+        def download():
+            with page.expect_download() as started:
+                page.get_by_role("button", name="Download as SVG").click()
+            return started.value.path().read_bytes()
+
+        expect(page.locator("img[alt=templates]")).to_be_visible()
+        first = download()
+        page.get_by_test_id("stColorPickerBlock").click()
+        page.get_by_test_id("stColorPickerPopover").locator("input").first.fill("#ff00ff")
+        recolored = download()  # whose click also closes the picker
+        assert first != recolored == download()
+        edited = picture.get_attribute("src")
+        step(1)
+        step(0)
+        expect(picture).to_have_attribute("src", edited)
+
+        page.locator("input[type=file]").set_input_files(negative)
+        expect(page.get_by_text("Try it inverted")).to_be_visible()
+        expect(page.get_by_text("negative.png. ")).to_be_visible()
+        changes(page.locator("img[alt=Image]"), page.get_by_text("Invert it").click)
+        step(2)
+        expect(page.get_by_text("composites 2. ")).to_be_visible()
+
+
+def test_the_app_names_every_grid_and_evaluates_while_sliders_move(tmp_path):
+    grids = [each.tolist() for each in sn.shapes(12, "categorical", sides=(16, 20))]
+    task = {"train": [{"input": first, "output": second} for first, second in zip(grids[::2], grids[1::2])]}
+    (tmp_path / "task.json").write_text(json.dumps(task))
+    np.save(tmp_path / "many.npy", np.random.default_rng(0).integers(10, size=(400, 12, 12)))
+    sn.save(sn.build("scae-arc"), tmp_path / "run")
+    command = sys.executable, "-m", "scae_nb", "app", tmp_path / "run", tmp_path / "many.npy", "--port={port}"
+    with opened() as page, serving(*command) as address:
+        page.goto(address)
+        page.locator("input[type=file]").set_input_files(tmp_path / "task.json")
+        expect(page.get_by_text("task.json /train/0/input. ")).to_be_visible()
+        (choice := page.get_by_role("combobox", name="In that file")).click()
+        choice.fill("5/output")
+        page.get_by_role("option", name="task.json /train/5/output").click()
+        expect(page.get_by_text("task.json /train/5/output. ")).to_be_visible()
+        page.get_by_role("tab", name="Evaluate").click()
+        page.get_by_role("button", name="Evaluate on 400 test images").click()
+        expect(page.get_by_text("Evaluating: ")).to_be_visible()
+        page.get_by_role("tab", name="Try it").click()
+        changes(page.locator("img[alt=Outlines]"), lambda: page.get_by_role("slider", name="Right").press("PageUp"))
+        page.get_by_role("tab", name="Evaluate").click()
+        expect(page.get_by_text("cell_accuracy")).to_be_visible()

@@ -28,6 +28,13 @@ def write(path, data, whole=checkpoints.write_whole):
     Path(f"writer-{team.rank()}").touch()
     whole(path, data)
 
+def after_step(self):  # before anything is broadcast
+    own = torch.nn.utils.parameters_to_vector(self.model.parameters()).detach()
+    total = own.clone()
+    torch.distributed.all_reduce(total)
+    assert torch.equal(total / 2, own), "the processes took different steps"
+
+callbacks.Anneal.after_step = after_step
 callbacks.Chore.patience, callbacks.Upkeep.work, checkpoints.write_whole = 3, retire, write
 options = {"model": "scae-mnist", "epochs": 4, "batch_size": 16, "object_width": 8, "n_objects": 4, "n_classes": 2}
 torch.save(runs.train("scenes.npy", Path("straight"), **options).model.state_dict(), f"{team.rank()}.pt")

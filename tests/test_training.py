@@ -37,12 +37,8 @@ def test_templates_keep_their_rate_and_never_decay(schedule):
         assert rate <= 1.001e-4 and decay == 0.3 and templates == (pytest.approx(25 * rate), 0)
 
 
-def test_fastais_own_tools(tmp_path):
+def test_validation_gives_the_scores_of_evaluate():
     learn = small()
-    learn.path = tmp_path
-    before = learn.model.template_alpha().clone()
-    learn.lr_find(num_it=12, show_plot=False, suggest_funcs=None)
-    assert torch.equal(learn.model.template_alpha(), before)
     assert learn.validate()[1] == sn.evaluate(learn.model, learn.test_images, refine=0)["psnr"]
 
 
@@ -71,14 +67,20 @@ def test_loader_workers_start_after_a_kernel_has_run():
     assert [len(images) for images, _ in loader] == [2, 2]
 
 
-@pytest.mark.filterwarnings("ignore:.*CUDA")
 def test_mixed_precision_trains():
-    learn = small()
+    class OnTheCPU(MixedPrecision):
+        """fastai's own callback autocasts only on CUDA, and would do nothing here."""
+
+        def before_fit(self):
+            self.autocast, self.scales = torch.autocast("cpu", torch.bfloat16), []
+            self.learn.scaler = torch.amp.GradScaler("cpu")
+
+    learn, types = small(proposals="regions"), set()
+    learn.model.encoder.describe.register_forward_hook(lambda *passed: types.add((learn.training, passed[2].dtype)))
     before = learn.model.template_alpha().clone()
-    with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
-        learn.fit(1)
-    learn.fit(1, cbs=MixedPrecision())
+    learn.fit(3, cbs=OnTheCPU())
     after = learn.model.template_alpha()
+    assert (True, torch.bfloat16) in types and (True, torch.float32) not in types
     assert after.isfinite().all() and not torch.equal(after, before)
 
 

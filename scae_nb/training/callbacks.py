@@ -249,9 +249,10 @@ class Clock(Callback):
         share: float = 0,  # that is already spent
         reserve: float = 0,  # further seconds, for the last validation and what follows it
         closing: Callable[[], float] | None = None,  # the seconds that will follow it, as it seems by then
+        late: Callable[[float], None] = lambda _: None,  # is then told by how many seconds the end will be missed
     ) -> None:
         self.seconds, self.share, self.reserve, self.closing = seconds, share, reserve, closing
-        self.paused = 0.0  # when an epoch's steps last ended
+        self.late, self.paused = late, 0.0  # when an epoch's steps last ended
 
     def before_fit(self) -> None:
         self.start = time.monotonic() - self.share * self.seconds
@@ -260,6 +261,7 @@ class Clock(Callback):
         if self.closing and self.epoch == self.n_epoch - 2 and self.paused:
             needed = time.monotonic() - self.paused + self.closing()
             left = self.start + self.seconds + self.reserve - time.monotonic() - needed
+            self.late(-left)
             (self.seconds,) = team.most(max(left / max(1 - self.share, 1e-3), self.seconds / 4))
             self.start = time.monotonic() - self.share * self.seconds
 

@@ -75,17 +75,18 @@ def own_loss(result: Result | Tensor, *_: Any) -> Tensor:
 
 # %% ../../nbs/7_training/05_learner.ipynb #b983ecc0
 _VALIDATION = 128  # held-out images that each epoch's metrics use
-_VALIDATION_PIXELS = 120_000  # in all of them, for the detector
+_VALIDATION_PIXELS = {"detector": 120_000, "regions": 600_000}  # in all of them
 
 
 def _scae_parts(model: SCAE, train: Images, test: Images, recipe: SCAERecipe, n_sprites: int) -> dict[str, Any]:
     some, cbs = viewable(model, test), list[Callback]()
+    affordable = _VALIDATION_PIXELS[model.config.proposals] // math.prod(some[0].shape[-2:])
+    some = some.sample(min(max(affordable, 2), _VALIDATION))
     if model.config.proposals == "detector":
-        some = some.sample(min(max(_VALIDATION_PIXELS // math.prod(some[0].shape[-2:]), 2), _VALIDATION))
         cbs += [Wake(n_sprites, n_sprites * recipe.freeze_sprites, 2 * recipe.upkeep), Sleep()]
         own = {"loader": Steps.over(train, recipe.batch_size), "loss_of": None}  # dreams vary, and cannot be replayed
     else:
-        some, own = some.sample(_VALIDATION), {}
+        own = {}
         cbs += chores(model.config, n_sprites) * recipe.upkeep
         if model.config.uses_views:
             cbs.append(Crowd(recipe.redrawn))

@@ -36,7 +36,7 @@ from ..models.build import PRESETS
 from ..models.saving import MODEL_FILE, REPORT_FILE, RESUME_FILE, load, write_whole
 from ..scae.model import SCAE
 from . import team
-from .budget import budget, largest_side, seconds_to_close, warm_up
+from .budget import Lateness, budget, largest_side, seconds_to_close, warm_up
 from .callbacks import Clock
 from scae_nb.training.checkpoints import (
     METRICS_FILE,
@@ -234,13 +234,10 @@ def _carry_out(learn: Learner, run: Path, plan: dict[str, Any], resumed: Checkpo
     timing: dict[str, Any] = {}
     if minutes := plan["given"].get("minutes"):
         closing = partial(seconds_to_close, learn.model, sample_for(learn.model, learn.test_images, minutes))
+        late = Lateness(60 * minutes, _say)
         if "seconds" not in plan:
-            plan["seconds"], plan["reserve"], late = budget(60 * minutes, start, closing)
-            if late:
-                _say(
-                    f"Reading the images and writing the report leave too little of the time. Expect {late:.0f} s more."
-                )
-        timing = {"reserve": plan.get("reserve", 0), "closing": closing}
+            plan["seconds"], plan["reserve"] = budget(60 * minutes, start, closing, late)
+        timing = {"reserve": plan.get("reserve", 0), "closing": closing, "late": late}
     checkpoints = Checkpoints(run, plan, learn.recipe.checkpoint_seconds, resumed)
     cbs = (*_films(learn, run), checkpoints)
     try:
