@@ -30,7 +30,7 @@ def passes(python, resolution):
         versions = f"import sys, importlib.metadata as m; print(sys.version[:6], {{n: m.version(n) for n in {SHOWN}}})"
         subprocess.run([own, "-c", versions], check=True)
         tests = [f"tests/test_{name}.py" for name in QUICK.split()]
-        environment = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/kernels"}
+        environment = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/kernels", "PYTHONPATH": str(ROOT)}
         command = [own, "-m", "pytest", "-q", "--tb=short", "--disable-warnings", "-p", "no:cacheprovider", *tests]
         return subprocess.run(command, cwd=ROOT, env=environment).returncode == 0
 

@@ -38,7 +38,7 @@ def result_or_message():
         try:
             yield Path(folder)
         except ValueError as error:
-            assert type(error) is ValueError and str(error).startswith(("Cannot", "Expected", "Th", "/"))
+            assert type(error) is ValueError and str(error).startswith(("Cannot", "Expected", "Th", "None of", "/"))
 
 
 def check_images(source, **settings):

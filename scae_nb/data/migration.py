@@ -32,7 +32,7 @@ def read_plan(run: Path | None) -> dict[str, Any] | None:
         return None
     with reading(run / PLAN_FILE):
         plan = json.loads((run / PLAN_FILE).read_bytes())
-        if not isinstance(plan, dict) or not isinstance(plan.get("source"), str):
+        if not isinstance(plan, dict) or not isinstance(plan.get("source"), str) or not plan["source"]:
             raise ValueError("it names no source")
         return plan
 

@@ -261,9 +261,9 @@ class Clock(Callback):
         if self.closing and self.epoch == self.n_epoch - 2 and self.paused:
             needed = time.monotonic() - self.paused + self.closing()
             left = self.start + self.seconds + self.reserve - time.monotonic() - needed
-            self.late(-left)
             (self.seconds,) = team.most(max(left / max(1 - self.share, 1e-3), self.seconds / 4))
             self.start = time.monotonic() - self.share * self.seconds
+            self.late((1 - self.share) * self.seconds - left)
 
     def before_train(self) -> None:
         learn = self.learn  # after an error this callback is removed, and the loader goes back to whole passes
