@@ -88,8 +88,8 @@ def test_views_redraw_every_size_and_group_a_small_dataset(monkeypatch):
     widths, groupings, regroup = [], [], callbacks.regroup
     monkeypatch.setattr(callbacks, "regroup", lambda *arguments: groupings.append(regroup(*arguments)))
     scenes = [torch.rand(1, 8, 8 + index % 16) for index in range(70)]
-    fitted(scenes, 16, model="scae-mnist", redrawn=4, object_width=8, object_layers=1, cbs=Watch())
-    assert 13 < np.mean(widths) < 18 and groupings
+    fitted(scenes, 16, model="scae-mnist", bs=32, redrawn=4, object_width=8, object_layers=1, cbs=Watch())
+    assert set(widths) == set(range(8, 24)) and groupings
 
 
 def test_the_detectors_network_learns(detector):

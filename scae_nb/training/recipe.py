@@ -59,7 +59,7 @@ def recipe_kind(kind: type[nn.Module]) -> type[Recipe]:
 
 # %% ../../nbs/7_training/01_recipe.ipynb #f948edd3
 _DIGITS = {"batch_size": 128, "lr": 0.01, "weight_decay": 0.2}
-_PHOTOS = {"batch_size": 128, "lr": 0.05, "optimizer": "sgd", "schedule": "flat", "shift": 4, "flip": True}
+_PHOTOS = {"batch_size": 128, "lr": 0.05, "optimizer": "sgd", "schedule": "flat", "shift": 4}
 _NETWORKS: dict[str, tuple[int, dict[str, Any]]] = {  # by the start of a name: its epochs and its settings
     "capsnet-lite": (
         30,

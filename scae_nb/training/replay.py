@@ -152,7 +152,7 @@ class QuickLearner(Learner):
         return own and self.dls.device.type == "cuda" and not any(hooked) and not any(intrudes)
 
     def _do_fit(self) -> None:
-        vars(self.recorder)["smooth_loss"] = _Smooth(self.recorder.smooth_loss.beta)  # assigning it would warn
+        self.recorder.__dict__["smooth_loss"] = _Smooth(self.recorder.smooth_loss.beta)  # assigning it would warn
         if self._can_replay():
             self.replay = Replay(Pass(self.model, self.loss_of[2], self.compiled)), _Late()
         try:

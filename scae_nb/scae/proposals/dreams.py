@@ -26,7 +26,7 @@ class Scenes(NamedTuple):
 
     image: Foreground
     labels: Labels  # `UNKNOWN` on a part that is in doubt
-    parts: Float[Array, "part 7"]  # by label, from 0: state, template, and the share that is hidden
+    parts: Float[np.ndarray, "part 7"]  # by label, from 0: state, template, and the share that is hidden
 
 
 class Parse(NamedTuple):
@@ -37,11 +37,13 @@ class Parse(NamedTuple):
     matches: Matches
 
 
-def _rows(matches: Matches) -> Float[Array, "part 7"]:
+def _rows(matches: Matches) -> Float[np.ndarray, "part 7"]:
     return np.column_stack([matches.state, matches.template, matches.hidden / (1 + matches.hidden)])
 
 
-def crops_of(parses: Sequence[Parse], accepted: Sequence[Bool[Array, " n"]], n: int, side: int, level: float) -> Scenes:
+def crops_of(
+    parses: Sequence[Parse], accepted: Sequence[Bool[np.ndarray, " n"]], n: int, side: int, level: float
+) -> Scenes:
     "`n` random squares of some parses, at one `level`. Only the `accepted` parts keep their labels."
     odds = torch.tensor([float(parse.image.coverage.size) for parse in parses])
     squares, rows = [], [np.zeros((1, 7))]
@@ -63,7 +65,7 @@ def crops_of(parses: Sequence[Parse], accepted: Sequence[Bool[Array, " n"]], n: 
     return Scenes(Foreground(pixels, backdrop, coverage, level), labels, np.concatenate(rows))
 
 
-def cutouts_of(sheet: Sheet, matches: Matches, index: Int[Array, " n"]) -> Scenes:
+def cutouts_of(sheet: Sheet, matches: Matches, index: Int[np.ndarray, " n"]) -> Scenes:
     "Some squares of a sheet, each with one part."
     side = sheet.found.labels.shape[1]
     lines = (index[:, None] * side + np.arange(side)).ravel()

@@ -26,9 +26,9 @@ Array = NDArray[Any]
 class Foreground(NamedTuple):
     "One image, and how it stands out from its backdrop."
 
-    pixels: Float[Array, "channel height width"]
-    backdrop: Float[Array, "channel height width"]
-    coverage: Float[Array, "height width"]  # over a half on parts
+    pixels: Float[np.ndarray, "channel height width"]
+    backdrop: Float[np.ndarray, "channel height width"]
+    coverage: Float[np.ndarray, "height width"]  # over a half on parts
     level: float  # the usual contrast of this image's parts; 1 where edges are crisp
 
 
@@ -87,7 +87,7 @@ def _is_blend(pixels: Array, y: int, x: int) -> bool:
 
 
 @serial
-def unblended(image: Foreground) -> Float[Array, "channel height width"]:
+def unblended(image: Foreground) -> Float[np.ndarray, "channel height width"]:
     "The pixels of a crisp image, with no blend between two parts."
     pixels, (channels, height, width) = image.pixels.copy(), image.pixels.shape
     solid = image.coverage == 1
@@ -119,7 +119,7 @@ _OF_LEVEL = 0.3  # what is fainter than this share of an image's usual part is n
 _OF_NOISE = 10  # times the distance that the nearest three tenths of the pixels keep from the backdrop
 
 
-def _soft_limits(contrast: Float[Array, "height width"]) -> tuple[float, float]:
+def _soft_limits(contrast: Float[np.ndarray, "height width"]) -> tuple[float, float]:
     "The usual contrast of an image's parts, and the least that counts as one."
     step = 1 + max(contrast.shape) // 1024
     some = contrast[::step, ::step]
@@ -129,7 +129,7 @@ def _soft_limits(contrast: Float[Array, "height width"]) -> tuple[float, float]:
     return level, max(_OF_LEVEL * level, min(_OF_NOISE * noise, otsu))
 
 
-def _soft_coverage(contrast: Float[Array, "height width"], least: float) -> tuple[Array, float]:
+def _soft_coverage(contrast: Float[np.ndarray, "height width"], least: float) -> tuple[Array, float]:
     contrast = ndimage.gaussian_filter(contrast, _BLUR)
     level, floor = _soft_limits(contrast)
     cut = ndimage.maximum_filter(contrast, _PEAK_WINDOW)

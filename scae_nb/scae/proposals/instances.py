@@ -17,7 +17,7 @@ from ...data.threads import serial
 from .claims import MARGIN
 from .foreground import Array, Foreground, ink
 
-Labels = Int[Array, "height width"]  # 0 on the backdrop, and parts from 1
+Labels = Int[np.ndarray, "height width"]  # 0 on the backdrop, and parts from 1
 UNKNOWN = -1  # the label of a pixel that belongs to some other part, or lies past the image's edge
 
 # %% ../../../nbs/2_scae/proposals/11_instances.ipynb #ca5ec7b3
@@ -25,11 +25,11 @@ class Instances(NamedTuple):
     "The labelled regions of one image. Label 1 is at index 0."
 
     labels: Labels
-    box: Int[Array, "n 4"]  # left, top, right, bottom
-    mass: Float[Array, " n"]  # in pixels
-    frame: Float[Array, "n 3"]  # the centre's x and y, and the scale
-    color: Float[Array, "n channel"]
-    contact: Float[Array, " n"]  # the share of the outline that touches another part or the image's edge
+    box: Int[np.ndarray, "n 4"]  # left, top, right, bottom
+    mass: Float[np.ndarray, " n"]  # in pixels
+    frame: Float[np.ndarray, "n 3"]  # the centre's x and y, and the scale
+    color: Float[np.ndarray, "n channel"]
+    contact: Float[np.ndarray, " n"]  # the share of the outline that touches another part or the image's edge
 
 
 @serial
@@ -70,7 +70,7 @@ def instances_of(labels: Labels, image: Foreground) -> Instances:
 
 
 @serial
-def areas(labels: Labels) -> Int[Array, " label"]:
+def areas(labels: Labels) -> Int[np.ndarray, " label"]:
     "The pixels of each label, from 0. Those of the backdrop are not counted."
     counts = np.zeros(labels.max() + 1, np.int64)
     for label in labels.ravel():
@@ -80,7 +80,7 @@ def areas(labels: Labels) -> Int[Array, " label"]:
 
 
 @serial
-def renamed(labels: Labels, names: Int[Array, " label"]) -> Labels:
+def renamed(labels: Labels, names: Int[np.ndarray, " label"]) -> Labels:
     "`names[labels]`, without the copy of the labels in 64 bits that NumPy would make."
     new = np.empty_like(labels)
     for y in range(labels.shape[0]):

@@ -29,8 +29,8 @@ TINT = 0.3
 class Vocabulary(NamedTuple):
     "Templates, as the matcher sees them."
 
-    looks: Float[Array, "template 1+channel side side"]  # alpha, then colour; for mono templates, brightness
-    scales: Float[Array, "template 2"]  # the least and greatest at which each is drawn
+    looks: Float[np.ndarray, "template 1+channel side side"]  # alpha, then colour; for mono templates, brightness
+    scales: Float[np.ndarray, "template 2"]  # the least and greatest at which each is drawn
     colored: bool
     n_angles: int  # 1 for parts that are always upright, and never mirrored
     hiding: float  # the cost of a pixel that another part shows, against 1 for a pixel of backdrop
@@ -86,7 +86,7 @@ def patches(image: Foreground, labels: Array, index: Array, states: Array, side:
     return found
 
 
-def upright(frames: Float[Array, "n 3"]) -> Float[Array, "n 5"]:
+def upright(frames: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 5"]:
     "Frames as states: x, y, scale, angle and flip."
     return np.column_stack([frames, np.zeros(len(frames)), np.ones(len(frames))])
 
@@ -270,10 +270,10 @@ def _align(
 class Matches(NamedTuple):
     "A posed template for each region, or several."
 
-    template: Int[Array, "*n"]
-    state: Float[Array, "*n 5"]
-    misfit: Float[Array, "*n"]  # the error, over the region's mass
-    hidden: Float[Array, "*n"]  # the template's area behind other parts, over the region's mass
+    template: Int[np.ndarray, "*n"]
+    state: Float[np.ndarray, "*n 5"]
+    misfit: Float[np.ndarray, "*n"]  # the error, over the region's mass
+    hidden: Float[np.ndarray, "*n"]  # the template's area behind other parts, over the region's mass
 
     def best(self) -> "Matches":
         "The best of each region's several."
@@ -281,7 +281,9 @@ class Matches(NamedTuple):
         return Matches(*(each[index] for each in self))
 
 
-def gains_of(vocabulary: Vocabulary, template: Array, color: Float[Array, "n channel"]) -> Float[Array, "n channel"]:
+def gains_of(
+    vocabulary: Vocabulary, template: Array, color: Float[np.ndarray, "n channel"]
+) -> Float[np.ndarray, "n channel"]:
     "What each template's colours are multiplied by, to take on a region's colour."
     if vocabulary.colored:
         return np.ones_like(color)

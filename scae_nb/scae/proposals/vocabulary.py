@@ -75,7 +75,7 @@ def lone_sheet(images: Sequence[tuple[Foreground, Instances]], most: int) -> She
     return sheet_of([regions[each] for each in index[torch.randperm(len(index)).numpy()][:most]], side)
 
 # %% ../../../nbs/2_scae/proposals/13_vocabulary.ipynb #f76a978f
-def _looks(sums: Float[Array, "template 2+channel side side"], colored: bool) -> Array:
+def _looks(sums: Float[np.ndarray, "template 2+channel side side"], colored: bool) -> Array:
     "Templates from the sums of their regions' patches."
     own, known, ink = sums[:, :1], sums[:, 1:2], sums[:, 2:]
     mean = ink.sum((2, 3), keepdims=True) / own.sum((2, 3), keepdims=True).clip(1e-6)
@@ -132,7 +132,7 @@ def _table(matches: Matches, n: int) -> Array:
     return np.where(misfit > _FAR * (usual + FLOOR), OUTLIER, misfit)
 
 
-def description_length(misfit: Float[Array, "region template"]) -> float:
+def description_length(misfit: Float[np.ndarray, "region template"]) -> float:
     "The nats that these templates take, with the regions that they explain."
     best, template = misfit.min(1, initial=OUTLIER), np.c_[np.full(len(misfit), OUTLIER), misfit].argmin(1)
     counts = np.bincount(template)[template]
@@ -141,7 +141,7 @@ def description_length(misfit: Float[Array, "region template"]) -> float:
     return float((_nats(best + usual / counts) + names).sum() + _TEMPLATE_NATS * misfit.shape[1])
 
 
-def _pruned(misfit: Float[Array, "region template"], keep: int, most: int) -> Bool[Array, " template"]:
+def _pruned(misfit: Float[np.ndarray, "region template"], keep: int, most: int) -> Bool[np.ndarray, " template"]:
     "Drop the least useful template for as long as that shortens the description, or there are too many."
     kept, n = np.ones(misfit.shape[1], bool), len(misfit)
     usual, rows = np.quantile(misfit.min(1), 0.25), np.arange(n)
@@ -201,7 +201,7 @@ def _grown(sheet: Sheet, vocabulary: Vocabulary, misfit: Array, most: int) -> Vo
     )
 
 # %% ../../../nbs/2_scae/proposals/13_vocabulary.ipynb #7a707089
-def inliers(matches: Matches) -> Bool[Array, " region"]:
+def inliers(matches: Matches) -> Bool[np.ndarray, " region"]:
     "The regions that fit about as well as their template's others do."
     usual = np.zeros(len(matches.misfit))
     for template in np.unique(matches.template):

@@ -67,11 +67,11 @@ def inputs_of(image: Foreground, opaque: bool, rows: slice = slice(None), column
 class Votes(NamedTuple):
     "The pixels that may belong to a part, and the frame that each gives to its part."
 
-    pixel: Int[Array, " n"]  # counted row by row
-    frame: Float[Array, "n 3"]  # the centre's x and y, and the scale
+    pixel: Int[np.ndarray, " n"]  # counted row by row
+    frame: Float[np.ndarray, "n 3"]  # the centre's x and y, and the scale
 
 
-def votes_of(maps: Float[Array, "3 h w"], on: Array, unit: float, left: int, top: int, width: int) -> Votes:
+def votes_of(maps: Float[np.ndarray, "3 h w"], on: Array, unit: float, left: int, top: int, width: int) -> Votes:
     "The votes of the pixels `on`, in a window of an image this wide. Offsets are in units of `unit` pixels."
     y, x = on.nonzero()
     across, down, size = np.nan_to_num(maps[:, y, x])
@@ -134,7 +134,7 @@ def grouped(votes: Votes, shape: tuple[int, ...], least: float) -> Labels:
     return without_specks(labels, least)
 
 
-def voted_frames(votes: Votes, labels: Labels, frames: Float[Array, "n 3"]) -> Float[Array, "n 3"]:
+def voted_frames(votes: Votes, labels: Labels, frames: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 3"]:
     "The mean vote of each region. One with no vote keeps its own frame."
     label = labels.ravel()[votes.pixel]
     sums = np.stack([np.bincount(label, each, len(frames) + 1)[1:] for each in votes.frame.T], 1)
