@@ -21,13 +21,17 @@ website:
       - section: Tutorials
         contents: [guides/01_first_run.ipynb, guides/02_own_images.ipynb, guides/03_arc.ipynb]
       - section: Guides
-        contents: [guides/04_objects.ipynb, guides/05_classifiers.ipynb, guides/06_looking.ipynb, guides/07_runs.ipynb]
+        contents: [guides/04_objects.ipynb, guides/05_classifiers.ipynb, guides/06_looking.ipynb, guides/07_runs.ipynb, guides/13_extending.ipynb]
       - section: Reference
         contents: [guides/08_commands.ipynb, guides/09_settings.ipynb, guides/10_formats.ipynb]
       - section: Results
         contents: [guides/11_ideas.ipynb, guides/12_results.ipynb]
+      - section: Core
+        contents: 0_core/*.ipynb
       - section: Data
         contents: 1_data/*.ipynb
+      - section: "Data: drawn sets"
+        contents: 1_data/synthetic/*.ipynb
       - section: The SCAE
         contents: 2_scae/*.ipynb
       - section: "The SCAE: proposals"
@@ -40,13 +44,15 @@ website:
         contents: 3_capsnet/*.ipynb
       - section: Group networks
         contents: 4_gconv/*.ipynb
-      - section: Models
-        contents: 5_models/*.ipynb
       - section: Analysis
-        contents: 6_analysis/*.ipynb
+        contents: 5_analysis/*.ipynb
+      - section: Families
+        contents: 6_families/*.ipynb
+      - section: Models
+        contents: 7_models/*.ipynb
       - section: Training
-        contents: 7_training/*.ipynb
+        contents: 8_training/*.ipynb
       - section: Interfaces
-        contents: 8_ui/*.ipynb
+        contents: 9_ui/*.ipynb
 
 metadata-files: [nbdev.yml]

@@ -29,7 +29,7 @@ _PAINT, _ENCODE, _BACKGROUND = Templates.forward, regions.Regions.forward, heads
 
 def unmirrored(*arguments):
     """Views in which the mirrored ones match nothing."""
-    views = search.views(*arguments)
+    views = search.orientations(*arguments)
     views[:, 1] = 10
     return views
 
@@ -53,11 +53,15 @@ def no_transformer(self, *arguments):
 
 def one_sided(*arguments):
     """Views for the search at prediction time, in which the mirrored ones are blank."""
-    return search.views(*arguments) * torch.tensor([1, 0]).view(2, 1, 1, 1, 1)
+    return search.orientations(*arguments) * torch.tensor([1, 0]).view(2, 1, 1, 1, 1)
 
 
 PATCHES = {
-    "flip": [(regions, "views", unmirrored), (upkeep, "views", unmirrored), (fitting, "views", one_sided)],
+    "flip": [
+        (regions, "orientations", unmirrored),
+        (upkeep, "orientations", unmirrored),
+        (fitting, "orientations", one_sided),
+    ],
     "softplus-scale": [(heads, "softplus_scale", lambda logits: (logits + 3).sigmoid())],
     "corrected-mixing": [(Templates, "forward", clear_pixels_vote)],
     "similarity-capsules": [(heads.SimilarityHeads, "forward", static_background)],

@@ -13,9 +13,9 @@ from tempfile import TemporaryDirectory
 
 from common import report
 
+from scae_nb.models.scoring import evaluate_run
 from scae_nb.training import runs
 from scae_nb.ui.cli import _setting
-from scae_nb.ui.scoring import evaluate_run
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -13,7 +13,6 @@ from common import report
 from fastprogress import fastprogress
 
 import scae_nb as sn
-from scae_nb.training.learner import learner_of
 from scae_nb.training.runs import fit, train
 
 if __name__ == "__main__":
@@ -35,7 +34,7 @@ if __name__ == "__main__":
         if options.steps:
             whole = sn.learner(options.source, name, **{"seed": 0} | settings)
             seen = whole.train_images.sample(options.steps * whole.recipe.batch_size)
-            learn = learner_of(whole.model, seen, whole.test_images.sample(16), whole.recipe)
+            learn = type(whole)(whole.family, seen, whole.test_images.sample(16), whole.recipe)
             with learn.no_bar(), learn.no_logging():
                 fit(learn, epochs=1)
         else:

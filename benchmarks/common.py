@@ -14,7 +14,8 @@ from fastai.callback.core import Callback
 from fastai.learner import Learner
 
 import scae_nb as sn
-from scae_nb.analysis.gallery import save_pictures
+from scae_nb.models.build import family_of
+from scae_nb.models.report import save_pictures
 from scae_nb.training.runs import fit
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -59,7 +60,7 @@ class Intrude(Callback):
 
 
 def step_ms(learn: Learner) -> float:
-    """A step's time in the last epoch of a fit. On a GPU an earlier one records the graphs and fills the shelf."""
+    """A step's time in the last epoch of a fit. On a GPU an earlier one records the graphs and fills the cache."""
     with learn.no_bar(), learn.no_logging():
         learn.fit(1 + (DEVICE == "cuda"), cbs=(watch := Stopwatch()))
     return watch.ms
@@ -126,4 +127,4 @@ def arguments(doc: str | None, cases: Iterable[str], minutes: float) -> argparse
 def keep(model: Any, images: Any, run: Path) -> None:
     """Save a model with its pictures."""
     sn.save(model, run)
-    save_pictures(model, images, run)
+    save_pictures(family_of(model).pictures(sn.read_images(images, like=model)), run)

@@ -17,22 +17,21 @@ from sklearn.metrics import adjusted_rand_score
 
 import scae_nb as sn
 from scae_nb.analysis.object_scores import kind_scores
-from scae_nb.data.composites import Composites
-from scae_nb.data.constellations import constellations, point_error
 from scae_nb.data.splits import splits
-from scae_nb.models.build import SPARSITY_2019
-from scae_nb.scae.objects.capsules import ObjectCapsules
-from scae_nb.scae.objects.discovery import discover
+from scae_nb.data.synthetic.composites import Composites
+from scae_nb.data.synthetic.constellations import constellations, point_error
+from scae_nb.families.scae import SPARSITY_2019
+from scae_nb.scae.objects.discovery import RigidObjects, discover
 from scae_nb.scae.objects.sets import PartSet
 from scae_nb.scae.poses import compose_pose
 
-NO_VIEWS = {"contrast_weight": 0, "agreement_weight": 0, "batch_size": 128, "lr": 3e-3}
+NO_VIEWS = {"object_stage": "voting", "contrast_weight": 0, "batch_size": 128, "lr": 3e-3}
 CLASSES = {
     "mnist": {},
     "fashion-mnist": {"model": "scae-fashion"},
     "mnist-2019": NO_VIEWS | SPARSITY_2019,
     "mnist-expected": NO_VIEWS,
-    "mnist-contrast": {"agreement_weight": 0},
+    "mnist-contrast": {"object_stage": "voting"},
     "mnist-agreement": {"contrast_weight": 0, "agreement_start": 0, "upkeep": False},
     "mnist-no-features": {"object_features": False},
     "mnist-paper": {"model": "scae-paper"},
@@ -93,7 +92,7 @@ def composites(case: str, seed: int, minutes: float, run: Path) -> None:
 def skies(case: str, seed: int, minutes: float, run: Path) -> None:
     torch.manual_seed(seed)
     config = sn.SCAEConfig(n_affine=11, n_templates=1, n_objects=6, n_votes=5, object_features=False)
-    capsules, start, step = ObjectCapsules(config), time.monotonic(), 0
+    capsules, start, step = RigidObjects(config), time.monotonic(), 0
     optimizer = torch.optim.Adam(capsules.parameters())
     while (spent := (time.monotonic() - start) / (60 * minutes)) < 1:
         upkeep = step % 50 == 0 and spent < 0.8

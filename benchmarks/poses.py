@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import scae_nb as sn
-from scae_nb.data.shapes import Shapes
+from scae_nb.data.synthetic.shapes import Shapes
 from scae_nb.scae.poses import compose_pose
 
 

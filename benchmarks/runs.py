@@ -3,7 +3,7 @@
 python benchmarks/runs.py [CASE ...]
 
 `kills` kills twenty runs at random moments and resumes them. `growth` trains for an epoch on a folder and on an .npy,
-and on ones ten times as large. `team` trains on the same number of images with one process and with two.
+and on ones ten times as large. `processes` trains on the same number of images with one process and with two.
 """
 
 import argparse
@@ -90,16 +90,16 @@ def growth(folder: Path) -> None:
         report(f"growth, {kind}", seconds=seconds, peak_mb=peak / 1000, **ratios)
 
 
-def team(folder: Path) -> None:
+def processes(folder: Path) -> None:
     torchrun = [Path(sys.executable).with_name("torchrun"), "--standalone", "--local-addr=127.0.0.1"]
-    for processes, launcher in ((1, SCAE), (2, [*torchrun, "--nproc-per-node=2", "-m", "scae_nb"])):
-        run = folder / f"team-{processes}"
+    for n, launcher in ((1, SCAE), (2, [*torchrun, "--nproc-per-node=2", "-m", "scae_nb"])):
+        run = folder / f"processes-{n}"
         call(*launcher, "train", "shapes", "--epochs=2", "--set=proposals=regions", "--out", run)
-        report(f"{processes} processes", **json.loads(call(*SCAE, "eval", run)))
+        report(f"{n} processes", **json.loads(call(*SCAE, "eval", run)))
 
 
 if __name__ == "__main__":
-    cases = {each.__name__: each for each in (kills, growth, team)}
+    cases = {each.__name__: each for each in (kills, growth, processes)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", default=list(cases))
     for case in parser.parse_args().cases:

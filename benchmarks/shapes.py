@@ -14,7 +14,7 @@ from torchvision.transforms.functional import to_pil_image
 
 import scae_nb as sn
 from scae_nb.analysis.metrics import shape_ious, symmetry
-from scae_nb.data.tetrominoes import Tetrominoes
+from scae_nb.data.synthetic.tetrominoes import Tetrominoes
 
 CASES = {
     **{color: {"color": color} for color in ("rgb", "mono", "categorical")},

@@ -14,7 +14,7 @@ from common import DEVICE, Intrude, median_ms, one_step, peak_mb, step_ms
 import scae_nb as sn
 from scae_nb.capsnet.routing import ClassCapsules, squash
 from scae_nb.data.splits import splits
-from scae_nb.training.callbacks import Upkeep
+from scae_nb.training.autoencoders import Chores
 from scae_nb.training.replay import QuickLearner
 from scae_nb.training.runs import train
 
@@ -49,7 +49,7 @@ def steps(options):
         learn = sn.learner(digits(n), "scae-paper", **more)
         with learn.no_bar(), learn.no_logging():
             learn.fit(200 // n)
-        learn.remove_cb(Upkeep)  # it comes 11 times in a run of any length, and `overhead` counts it
+        learn.remove_cb(Chores)  # it comes 11 times in a run of any length, and `overhead` counts it
         yield f"scae-paper, MNIST, after 200 steps{note}", beside(learn, "scae", options)
         if DEVICE == "cuda" and not more:
             yield "scae-paper, without replay", beside(learn.add_cb(Intrude()), "scae", options)
@@ -71,7 +71,8 @@ def steps(options):
 def likelihood(options):
     """Do the kernels and the CPU's short cuts change what 200 steps learn?"""
     images, test = digits(200), torch.stack(sn.read_images("mnist").take(range(1000))).to(DEVICE)
-    for what, slow in ("scae-paper", ()), ("with the plain renderer and no short cuts", ("search", "sets", "claims")):
+    modules = "proposals.search", "objects.sets", "proposals.flood_fill"
+    for what, slow in ("scae-paper", ()), ("with the plain renderer and no short cuts", modules):
         with ExitStack() as patches:
             for module in slow:
                 patches.enter_context(patch(f"scae_nb.scae.{module}.checkable", lambda _: False))

@@ -58,8 +58,9 @@ if __name__ == "__main__":
     for case in options.cases:
         with ExitStack() as patches:
             if case == "p4m":
-                patches.enter_context(patch.object(regions, "ConvTrunk", P4mTrunk))
+                patches.enter_context(patch.object(regions, "features_at", lambda trunk, *inputs: trunk(*inputs)))
                 patches.enter_context(patch.object(regions.Regions, "forward", with_votes))
-            trained("shapes", 0.01, proposals="regions")  # compiles the kernels
-            learn = trained("shapes", options.minutes, proposals="regions")
+            trunk = P4mTrunk if case == "p4m" else "conv"
+            trained("shapes", 0.01, trunk=trunk)  # compiles the kernels
+            learn = trained("shapes", options.minutes, trunk=trunk)
             report_quality(f"{case} trunk", learn.model.cpu(), learn.test_images.sample(200), steps=learn.train_iter)

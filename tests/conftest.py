@@ -9,6 +9,7 @@ from PIL import Image
 
 import scae_nb as sn
 from scae_nb.scae.config import MODES
+from scae_nb.scae.stages import Upkeep
 from scae_nb.ui.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -38,6 +39,20 @@ def scae(monkeypatch, capsys, tmp_path):
         return end.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def patience(monkeypatch):
+    """Set the fewest steps between two rounds of any chore, so that a short fit has some."""
+
+    def set_to(steps, begin=Upkeep.__init__):
+        def begun(self, *arguments):
+            begin(self, *arguments)
+            self.chores = [chore._replace(patience=steps) for chore in self.chores]
+
+        monkeypatch.setattr(Upkeep, "__init__", begun)
+
+    return set_to
 
 
 @pytest.fixture

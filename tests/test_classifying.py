@@ -130,7 +130,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(name, tmp_path, monkeypatch):
 
 
 def test_a_gan_refuses_to_predict_and_is_scored(scae, photos, monkeypatch):
-    monkeypatch.setattr("scae_nb.training.judges.score_samples.__defaults__", (5,))
+    monkeypatch.setattr("scae_nb.training.gan_metrics.score_samples.__defaults__", (5,))
     assert scae("train photos --model gan-p4 --out run --minutes 0.01 --set image_size=28")[0] == 0
     status, _, said = scae("predict run photos")
     assert status == 2 and "GAN" in said

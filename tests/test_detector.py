@@ -15,8 +15,7 @@ from torch.testing import assert_close
 
 import scae_nb as sn
 from scae_nb.analysis.pictures import as_picture
-from scae_nb.training.callbacks import Anneal
-from scae_nb.training.dreaming import Wake
+from scae_nb.training.autoencoders import Anneal
 
 WALL = {"sprites": True, "background": "bricks", "sides": (48, 48)}
 
@@ -193,12 +192,12 @@ def test_saving_and_exporting(wall, tmp_path):
     assert len(sn.explore(wall, sn.shapes(3, **WALL)).scene.size) == 1
 
 
-def test_a_resumed_run_dreams_the_same_dreams(scae, photos, monkeypatch):
+def test_a_resumed_run_dreams_the_same_dreams(scae, photos, monkeypatch, patience):
     def stop(callback):
         if callback.train_iter == 40:
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(Wake, "patience", 60)
+    patience(60)
     line = "train photos --epochs 1 --set batch_size=2"
     assert "proposals=detector" in scae(f"{line} --out straight")[2]
     monkeypatch.setattr(Anneal, "after_pred", stop, raising=False)

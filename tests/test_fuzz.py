@@ -21,12 +21,13 @@ from hypothesis.extra import numpy as arrays
 from PIL import Image
 
 import scae_nb as sn
+from scae_nb.analysis.review import Review
 from scae_nb.data.splits import splits
-from scae_nb.models.build import settings_of
+from scae_nb.models.build import checked, preset
+from scae_nb.models.scoring import evaluate_run
 from scae_nb.training import runs
 from scae_nb.training.recipe import NetworkRecipe, SCAERecipe
 from scae_nb.ui.cli import _setting
-from scae_nb.ui.scoring import evaluate_run
 
 fuzzed = settings(max_examples=int(os.environ.get("SCAE_FUZZ", 100)))
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, about the values that are then refused
@@ -136,7 +137,7 @@ def test_set(name, data, value):
     text = f"{data.draw(st.sampled_from([field.name for field in fields(kind)]))}={value}"
     try:
         chosen = dict([_setting(text)])
-        settings_of(name, chosen) if kind is KINDS[name][0] else kind(**chosen)
+        checked(*preset(name), chosen) if kind is KINDS[name][0] else kind(**chosen)
     except ValueError as error:
         assert type(error) is ValueError and "\n" not in str(error)
 
@@ -156,7 +157,7 @@ FILES = st.sampled_from(["run.json", "model.safetensors", "resume.safetensors", 
 @given(FILES, st.none() | FILES | DAMAGE | st.tuples(KEYS, JSON) | st.tuples(JSON))
 def test_run_folders(run, name, change):
     with result_or_message() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(runs, "write_report", lambda *_: None)
+        patch.setattr(runs, "write_report", lambda *_: Review())
         path = shutil.copytree(run, folder / "run") / name
         if change is None:
             path.unlink()

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from scae_nb.scae.kernels.cpu_renderer import totals
 from scae_nb.scae.poses import warp_of
-from scae_nb.scae.proposals.claims import owners_of, plain_owners
+from scae_nb.scae.proposals.flood_fill import owners_of, plain_owners
 from scae_nb.scae.renderer import plain_totals
 
 sides = st.integers(1, 23)
@@ -70,7 +70,7 @@ def test_indices_are_checked_before_the_kernel_runs():
 
 
 @given(st.integers(0, 2**31), st.tuples(sides, sides), st.integers(1, 12), st.integers(1, 9), st.floats(0.05, 1))
-def test_claims(seed, canvas, capsules, size, tolerance):
+def test_flood_fill(seed, canvas, capsules, size, tolerance):
     torch.manual_seed(seed)
     keys, strength = torch.rand(2, 2, *canvas), torch.randint(-1, 5, (2, *canvas)).float()
     arguments = (keys, strength, capsules, size, tolerance)

@@ -16,9 +16,9 @@ from torch.testing import assert_close
 
 import scae_nb as sn
 from scae_nb.analysis.pictures import as_picture
-from scae_nb.data import threads
+from scae_nb.core import kernels
 from scae_nb.models.saving import PRETRAINED
-from scae_nb.training import learner, runs
+from scae_nb.training import runs, showing
 from scae_nb.training.checkpoints import read_checkpoint
 
 QUICK = "--epochs 2 --set proposals=regions --set refine=0"
@@ -107,20 +107,20 @@ def test_a_checkpoint_is_read_under_the_lock(scae, photos, monkeypatch):
 def test_without_triton_a_gpu_gets_the_plain_forms_eagerly(monkeypatch, works):
     """The GPU is pretended, so this checks only the choice: the plain forms have tests of their own."""
 
-    class Loaders(learner.Loaders):
+    class Loaders(showing.Loaders):
         device = property(lambda _: torch.device("cuda"), lambda *_: None)
 
     model, images = sn.build("scae"), sn.shapes(4)
-    monkeypatch.setattr(threads, "_triton_works", [works])
-    monkeypatch.setattr(learner, "Loaders", Loaders)
+    monkeypatch.setattr(kernels, "_triton_works", [works])
+    monkeypatch.setattr(showing, "Loaders", Loaders)
     monkeypatch.setattr(type(model), "to", lambda self, _: self)
     assert sn.learner(images, model)._can_replay() == works
 
 
 def test_a_triton_that_cannot_build_does_not_count(monkeypatch):
-    monkeypatch.setattr(threads, "_triton_works", [])
+    monkeypatch.setattr(kernels, "_triton_works", [])
     monkeypatch.setitem(sys.modules, "triton", type(sys)("triton"))
-    assert not threads.triton_works()
+    assert not kernels.triton_works()
 
 
 def test_two_threads_in_one_model(tmp_path):
@@ -136,14 +136,14 @@ print(len(set(counts)), numba.threading_layer())
 
 KERNEL = """
 from constants import GAIN, shifted
-from scae_nb.data.threads import serial
+from scae_nb.core.kernels import serial
 
 @serial
 def scaled(x):
     return GAIN * shifted(x)
 """
 CONSTANTS = """
-from scae_nb.data.threads import inline
+from scae_nb.core.kernels import inline
 GAIN, SHIFT = {}, {}
 
 @inline
@@ -170,4 +170,4 @@ def test_every_kernel_is_stamped_with_all_that_it_uses():
     modules = [import_module(name) for name in [*names, "scae_nb.gconv.norm"] if "gpu" not in name]
     functions = {each.py_func for module in modules for each in vars(module).values() if hasattr(each, "py_func")}
     cached = [each for each in functions if each.__qualname__ != each.__name__]
-    assert len(cached) > 10 and all(each.__qualname__.endswith(threads.stamp(each)) for each in cached)
+    assert len(cached) > 10 and all(each.__qualname__.endswith(kernels.stamp(each)) for each in cached)

@@ -5,6 +5,7 @@ import torch
 from torch.testing import assert_close
 
 import scae_nb as sn
+from scae_nb.scae.proposals.crowds import widened
 
 
 def stirred(**settings):
@@ -50,7 +51,7 @@ def test_padding_changes_nothing(mode, make):
     segments = model.segment(together)
     assert (segments[~mask] == -1).all()
     for index, image in enumerate(scenes):
-        alone = model.parse(image[None])
+        alone = widened(model.parse(image[None]), together.foreground.shape[1] - 1, model.config)  # as the fullest
         assert_close(model(image[None]).log_likelihood[0], likelihood[index], atol=1e-4, rtol=0)
         for name, value in vars(alone.parts).items():
             assert_close(value[0], getattr(together.parts, name)[index], atol=1e-4, rtol=0, msg=name)

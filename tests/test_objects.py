@@ -9,10 +9,9 @@ from torch.testing import assert_close
 
 import scae_nb as sn
 from scae_nb.analysis.records import records
-from scae_nb.data.composites import Composites
+from scae_nb.data.synthetic.composites import Composites
 from scae_nb.scae.objects.discovery import discover
-from scae_nb.scae.proposals.survey import BY_VIEWS
-from scae_nb.training.callbacks import Discover
+from scae_nb.scae.proposals.infer_settings import BY_VIEWS
 
 SMALL = {"n_objects": 4, "n_classes": 2, "object_width": 16, "object_layers": 1}
 KINDS = {"search": SMALL, "views": SMALL | BY_VIEWS | {"whole_parts": False, "agreement_start": 0, "part_size": 9}}
@@ -111,7 +110,7 @@ def assembled(request):
     settings = {"binding": request.param, "n_objects": 10, "n_affine": 6 if request.param == "fixed" else 9}
     model = sn.learner(seen, sprites=seen.outlines, **settings).model.cpu().eval()
     parts = model.part_set(model.parse(*sn.pad_images(list(seen)), 0))
-    for _ in Discover.times:
+    for _ in range(9):  # as in a fit
         discover(model.objects.layouts, parts, model.config)
     return model, unseen
 

@@ -65,12 +65,12 @@ def test_own_masks_score_as_the_built_in_truth_does(tmp_path):
 
 
 def test_masks_follow_their_images_into_subfolders(tmp_path):
-    for value, name in enumerate(("a/x.png", "b/x.png"), 1):
+    for value, name in enumerate(("a/x.png", "b/x.png")):
         for top in ("images", "masks"):
             (tmp_path / top / name).parent.mkdir(parents=True)
-            Image.new("L", (4, 3), value).save(tmp_path / top / name)
+            Image.fromarray(np.eye(3, 4, value, np.uint8)).save(tmp_path / top / name)
     images = sn.read_images(tmp_path / "images")
-    assert [Masked(images, tmp_path / "masks").instances(index).max() for index in range(2)] == [0, 1]
+    assert [Masked(images, tmp_path / "masks").instances(index)[0].argmax() for index in range(2)] == [0, 1]
     Image.new("L", (4, 3)).save(tmp_path / "images/y.png")
     with pytest.raises(ValueError, match="one mask named y"):
         Masked(sn.read_images(tmp_path / "images"), tmp_path / "masks")

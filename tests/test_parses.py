@@ -10,7 +10,7 @@ from scipy import ndimage
 import scae_nb as sn
 from scae_nb.analysis.object_scores import kind_scores
 from scae_nb.data.examples import small_digits
-from scae_nb.training import callbacks
+from scae_nb.scae.objects import agreement
 
 
 def fitted(source, epochs=1, **settings):
@@ -85,8 +85,8 @@ def test_views_redraw_every_size_and_group_a_small_dataset(monkeypatch):
         def before_batch(self):
             widths.extend(self.xb[1][:, 0].sum(1).tolist())
 
-    widths, groupings, regroup = [], [], callbacks.regroup
-    monkeypatch.setattr(callbacks, "regroup", lambda *arguments: groupings.append(regroup(*arguments)))
+    widths, groupings, regroup = [], [], agreement.regroup
+    monkeypatch.setattr(agreement, "regroup", lambda *arguments: groupings.append(regroup(*arguments)))
     scenes = [torch.rand(1, 8, 8 + index % 16) for index in range(70)]
     fitted(scenes, 16, model="scae-mnist", bs=32, redrawn=4, object_width=8, object_layers=1, cbs=Watch())
     assert set(widths) == set(range(8, 24)) and groupings

@@ -18,7 +18,7 @@ from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
 
 import scae_nb as sn
-from scae_nb.training.callbacks import Anneal, Chore
+from scae_nb.training.autoencoders import Anneal
 from scae_nb.training.checkpoints import read_checkpoint
 
 SAVED = Path(__file__).parent / "saved"
@@ -48,8 +48,8 @@ def at_step(monkeypatch, step, action):
 
 
 @pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
-def test_a_resumed_run_ends_with_the_same_weights(scae, photos, monkeypatch, recipe):
-    monkeypatch.setattr(Chore, "patience", 3)
+def test_a_resumed_run_ends_with_the_same_weights(scae, photos, monkeypatch, patience, recipe):
+    patience(3)
     line = f"train photos --epochs 4 --set batch_size=4 {recipe}"
     assert scae(f"{line} --out straight")[0] == 0
     for step, more in ((5, line), (11, "train photos --resume")):

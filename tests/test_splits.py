@@ -24,10 +24,10 @@ import scae_nb as sn
 from scae_nb.data.images import shuffled
 from scae_nb.data.splits import splits
 from scae_nb.models.saving import PRETRAINED, _checksum
+from scae_nb.models.scoring import held_out_by
 from scae_nb.training import runs
 from scae_nb.training.batches import LabelledBatches
 from scae_nb.training.checkpoints import Checkpoints
-from scae_nb.ui.scoring import held_out_by
 
 COLORS = {"cat": (200, 40, 40), "dog": (40, 200, 40), "owl": (40, 40, 200)}
 numbers = count(1)
@@ -84,10 +84,10 @@ LAYOUTS = [("cat", "dog"), ("train/cat", "train/dog", "test/cat", "test/dog")]
 @given(st.sampled_from(LAYOUTS), CHANGES, CHANGES, CHANGES)
 def test_no_trained_on_image_is_ever_held_out(layout, before_resuming, before_scoring, before_tuning):
     """What was trained on is taken from the batches themselves, and not from the library's own record."""
-    trained, do_batch, before_batch = set(), LabelledBatches.do_batch, Checkpoints.before_batch
+    trained, collate, before_batch = set(), LabelledBatches.collate, Checkpoints.before_batch
 
-    def watched(self, items):
-        batch = do_batch(self, items)
+    def watched(self, *arguments):
+        batch = collate(self, *arguments)
         trained.update(numbers_in(batch[0]) if self.shuffle else ())
         return batch
 
@@ -97,7 +97,7 @@ def test_no_trained_on_image_is_ever_held_out(layout, before_resuming, before_sc
 
     with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         root, run = fill(Path(folder, "data"), *layout, n=60 // len(layout)), Path(folder, "run")
-        patch.setattr(LabelledBatches, "do_batch", watched)
+        patch.setattr(LabelledBatches, "collate", watched)
         patch.setattr(runs, "_conclude", lambda *_: None)
         with patch.context() as stop, pytest.raises(KeyboardInterrupt):
             stop.setattr(Checkpoints, "before_batch", stopping)

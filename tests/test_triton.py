@@ -22,7 +22,7 @@ def test_the_kernels_match_their_plain_twins():
 
 SIZES = dict.fromkeys(["capsules", "n", "h", "w", "height", "width"], "i32")
 DRAWING = SIZES | {"background": "*u8", "size": "*i64"}
-CLAIMS = SIZES | dict.fromkeys(["order", "starters", "owners", "holders"], "*i64")
+REGIONS = SIZES | dict.fromkeys(["order", "starters", "owners", "holders"], "*i64")
 CASES = [
     ("gpu_renderer", name, DRAWING | types, {"BLOCK": 128} | constants)
     for name in ("_forward", "_backward")
@@ -32,12 +32,12 @@ CASES = [
     )
 ] + [
     (
-        "gpu_claims",
+        "gpu_flood_fill",
         "_owners",
-        CLAIMS | {"size": "i32", "limit": "*fp64", "scratch": "*i32"},
+        REGIONS | {"size": "i32", "limit": "*fp64", "scratch": "*i32"},
         {"SHIFTS": 3, "CHANNELS": 3},
     ),
-    ("gpu_claims", "_deal", CLAIMS, {"LANES": 64}),
+    ("gpu_flood_fill", "_deal", REGIONS, {"LANES": 64}),
 ]
 
 

@@ -4,8 +4,8 @@ import torch
 from cases import random_case
 from torch.testing import assert_close
 
-from scae_nb.scae.kernels import gpu_claims, gpu_renderer
-from scae_nb.scae.proposals.claims import plain_owners
+from scae_nb.scae.kernels import gpu_flood_fill, gpu_renderer
+from scae_nb.scae.proposals.flood_fill import plain_owners
 from scae_nb.scae.proposals.search import deal
 from scae_nb.scae.renderer import plain_totals
 
@@ -45,27 +45,29 @@ def check_wild_warps():
         assert_close(rendered(drawing._replace(warp=warp), images, sharpness, plain)[0][1].cpu(), plain[1])
 
 
-def check_claims():
+def check_flood_fill():
     for turn in range(ROUNDS):
         for n, size, tolerance in ((5, 3, 0.6), (3, 9, torch.inf), (4, 1, 0.1)):
             canvas = 11 + 5 * turn, 15 + 7 * turn
             keys, strength = torch.rand(2, 2, *canvas), torch.randint(-1, 5, (2, *canvas)).float()
             strength[1, 2:] = -1  # so that it runs out of seeds
-            ours = gpu_claims.owners(keys.to(DEVICE), strength.to(DEVICE), n + 3 * turn, size + 2 * turn, tolerance, 3)
+            ours = gpu_flood_fill.owners(
+                keys.to(DEVICE), strength.to(DEVICE), n + 3 * turn, size + 2 * turn, tolerance, 3
+            )
             assert torch.equal(ours.cpu(), plain_owners(keys, strength, n + 3 * turn, size + 2 * turn, tolerance))
 
 
 def check_deal():
     for n in (1, 5, 9, 40, 200)[: 2 + ROUNDS]:
         worth = torch.randn(3, n, n)
-        worth[1, n // 2 :], worth[2, 0, 0] = 0, torch.nan  # empty claims tie
-        ours, worth = gpu_claims.deal(worth.to(DEVICE)).cpu(), worth.nan_to_num()
+        worth[1, n // 2 :], worth[2, 0, 0] = 0, torch.nan  # empty regions tie
+        ours, worth = gpu_flood_fill.deal(worth.to(DEVICE)).cpu(), worth.nan_to_num()
         assert torch.equal(ours.sort().values, torch.arange(n).expand(3, -1))
         assert_close(*(worth.gather(1, each[:, None]).sum(2) for each in (ours, deal(worth))))
 
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    for check in (check_renderer, check_wild_warps, check_claims, check_deal):
+    for check in (check_renderer, check_wild_warps, check_flood_fill, check_deal):
         check()
         print(f"{check.__name__} passed on {DEVICE}", flush=True)

@@ -45,10 +45,12 @@ def fourier_conv(
     maps: Float[Tensor, "batch channel height width"], weight: Float[Tensor, "k k channel out"], stride: int
 ) -> Float[Tensor, "batch out rows columns"]:
     "`conv2d` without padding, for a kernel no smaller than its stride. The weight has its places first."
-    (batch, channels, height, width), kernel = maps.shape, len(weight)
+    batch, channels, height, width = maps.shape
+    kernel = len(weight)
     (rows, down, y), (columns, across, x) = (_tiling(side, kernel, stride) for side in (height, width))
     waves, back = _transforms(y.shape[1], x.shape[1])
-    waves, back = waves.to(maps), back[:down, :across].flatten(0, 1).to(maps)
+    waves = waves.to(maps)
+    back = back[:down, :across].flatten(0, 1).to(maps)
     pixels = width * y[:, None, :, None, :, None] + x[:, None, :, None]
     phases = maps.permute(2, 3, 0, 1).reshape(height * width, -1).index_select(0, pixels.flatten())
     taps = [torch.arange(kernel**2).view(kernel, -1)[i::stride, j::stride] for i, j in product(range(stride), repeat=2)]

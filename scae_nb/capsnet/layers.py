@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from .fourier import fourier_conv
 from .routing import squash
-from ..data.padding import checkable
+from ..core.padding import checkable
 
 # %% ../../nbs/3_capsnet/03_layers.ipynb #762a6654
 class PrimaryCapsules(nn.Module):
@@ -25,7 +25,8 @@ class PrimaryCapsules(nn.Module):
         super().__init__()
         self.types, self.dim, self.stride = types, dim, stride
         start = nn.Conv2d(channels, types * dim, kernel)
-        self.weight, self.bias = nn.Parameter(start.weight.detach().permute(2, 3, 1, 0).contiguous()), start.bias
+        self.weight = nn.Parameter(start.weight.detach().permute(2, 3, 1, 0).contiguous())
+        self.bias = start.bias
 
     def count(self, height: int, width: int) -> int:
         "The number of capsules on maps of this size."

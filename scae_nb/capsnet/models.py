@@ -16,9 +16,10 @@ from torch import Tensor, nn
 
 from .layers import Decoder, PrimaryCapsules, margin_loss
 from .routing import ClassCapsules, squash
-from ..data.classifier import Classifier, ClassifierConfig, channels_last
-from ..data.jitter import Batch
-from ..data.settings import Between
+from ..core.classifier import Classifier, channels_last
+from ..core.padding import Batch
+from ..core.settings import Between
+from ..data.classifier import ClassifierConfig
 
 # %% ../../nbs/3_capsnet/04_models.ipynb #20e9cbd6
 @dataclass(frozen=True)
@@ -89,7 +90,8 @@ class CapsNet(Routed):
 
     def __init__(self, config: PaperConfig) -> None:
         super().__init__(config)
-        self.conv, self.primary = nn.Conv2d(config.channels, 256, 9), PrimaryCapsules()
+        self.conv = nn.Conv2d(config.channels, 256, 9)
+        self.primary = PrimaryCapsules()
         self.add_head(self.primary.count(*(side - 8 for side in config.image_size)), spread=0.01)
 
     def primary_capsules(self, images: Batch) -> Float[Tensor, "batch capsule 8"]:
@@ -107,9 +109,12 @@ class CapsNetLite(Routed):
 
     def __init__(self, config: CapsNetConfig) -> None:
         super().__init__(config)
-        widths, layers = (config.channels, 32, 48, 64, 80, 96), list[nn.Module]()
+        widths = (config.channels, 32, 48, 64, 80, 96)
+        layers = list[nn.Module]()
         for depth, (before, after) in enumerate(zip(widths, widths[1:])):
-            layers += [nn.Conv2d(before, after, 3, padding=1, bias=False), *[nn.MaxPool2d(2)] * (depth in (0, 2))]
+            layers.append(nn.Conv2d(before, after, 3, padding=1, bias=False))
+            if depth in (0, 2):
+                layers.append(nn.MaxPool2d(2))
             layers += [nn.BatchNorm2d(after), nn.ReLU(inplace=True)]
         self.trunk = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(4))
         self.places = nn.Parameter(1 / 16 + torch.randn(96, 4, 4) / 16)

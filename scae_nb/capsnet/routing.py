@@ -13,7 +13,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from ..data.classifier import full_precision
+from ..core.model import full_precision
 
 # %% ../../nbs/3_capsnet/01_routing.ipynb #29a8ff85
 def squash(vectors: Float[Tensor, "*batch dim"], dim: int = -1) -> Float[Tensor, "*batch dim"]:
@@ -68,7 +68,8 @@ class ClassCapsules(nn.Module):
         super().__init__()
         if rounds < 1:
             raise ValueError(f"Expected at least one round of routing, got {rounds}.")
-        self.transforms, self.rounds = nn.Parameter(spread * torch.randn(n_out, dim_in, n_in, dim_out)), rounds
+        self.transforms = nn.Parameter(spread * torch.randn(n_out, dim_in, n_in, dim_out))
+        self.rounds = rounds
 
     def route(self, capsules: Float[Tensor, "batch n_in dim_in"]) -> Iterator[tuple[Tensor, Tensor]]:
         "Each round's output `[B, n_out, dim_out]`, and the couplings `[B, n_out, n_in]` that gave it."

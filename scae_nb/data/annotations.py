@@ -13,15 +13,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy
 import torch
 from jaxtyping import Float
 from PIL import Image
 from torch import Tensor
 
+from ..core.kernels import Array
 from .files import Pager, decode_array, open_image, peak_of, reading
 from .folders import MASK_ENDING, files_in, image_suffixes, in_natural_order
 from .images import Images, Selection, resized_labels
-from .pixels import Array, pixels_of, upright, white_of
+from .pixels import pixels_of, upright, white_of
 from .readers import ImageFiles
 
 # %% ../../nbs/1_data/11_annotations.ipynb #c136231e
@@ -93,7 +95,10 @@ class Masked(Selection):
             masks = decode_array(masks) if isinstance(masks, Path) else masks
         if (n := len(masks) if getattr(masks, "ndim", 1) else 0) != len(self):
             raise ValueError(f"Expected a mask for each of {len(self)} images, got {n}.")
-        self.masks, self.annotated, self.composite, self._pager = masks, True, False, Pager()
+        self.masks = masks
+        self.annotated = True
+        self.composite = False
+        self._pager = Pager()
 
     def _stored(self, index: int) -> Array:
         mask = self.masks[index]
@@ -107,8 +112,6 @@ class Masked(Selection):
         return all(len(np.unique(self._stored(index))) <= 2 for index in range(len(self)))
 
     def original_instances(self, index: int) -> Tensor:
-        from scipy import ndimage  # slow to import
-
         labels, size = self._stored(index), self[index].shape[-2:]
         expected = tuple(round(side * factor) for side, factor in zip(size, self.factor(index)[::-1]))
         numbers = labels.dtype.kind in "biuf" and labels.shape == expected
@@ -118,7 +121,7 @@ class Masked(Selection):
                 f"got {labels.dtype} {labels.shape}."
             )
         if self._binary:
-            labels = ndimage.label(labels > 0, np.ones((3, 3)))[0]
+            labels = scipy.ndimage.label(labels > 0, np.ones((3, 3)))[0]
         return torch.from_numpy(labels.astype(np.int64)) - 1
 
     def instances(self, index: int) -> Tensor:

@@ -9,16 +9,13 @@ __all__ = ['LARGEST', 'typical_size', 'Fitted', 'class_names', 'with_classes', '
 import statistics
 from collections.abc import Collection, Sequence
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float, Int
+from jaxtyping import Int
 from torch import Tensor
-from torch.utils.data import Dataset
 
 from .images import Images, Selection
 from .pixels import resized
-from .shelf import CPU, Shelf, room_on, sent
 
 # %% ../../nbs/1_data/13_examples.ipynb #7b6a4a03
 LARGEST = 64  # the longer side of a size that the user did not choose
@@ -67,7 +64,8 @@ def _class_among(images: Images, index: int, names: Collection[str]) -> str | No
 
 def targets(images: Images, names: Sequence[str]) -> Int[Tensor, " image"]:
     "The place of each image's class among `names`."
-    own, places = images.classes() if images.labelled else [], {name: place for place, name in enumerate(names)}
+    own = images.classes() if images.labelled else []
+    places = {name: place for place, name in enumerate(names)}
     if images.numbered and not places.keys() >= set(own):
         numbers = [str(number) for number in range(max(len(own), len(names)))]
         if own == numbers[: len(own)] and not places.keys() & own:
@@ -84,30 +82,14 @@ def targets(images: Images, names: Sequence[str]) -> Int[Tensor, " image"]:
         raise ValueError(f"The model does not know the class {unknown[0]!r}. It has {', '.join(names[:20])}.")
     return torch.tensor([places[str(label)] for label in labels])
 
-# %% ../../nbs/1_data/13_examples.ipynb #ba1c3568
-_KEPT_BYTES = 320 * 10**6
+# %% ../../nbs/1_data/13_examples.ipynb #7d040c0e
+class Examples(Selection):
+    "Images with `labels`: the number of each one's class among `names`, or 0 if there are none."
 
-
-class Examples(Dataset[tuple[Tensor, Tensor]]):
-    "Images of one size, each with the number of its class among `names`, or with 0 if there are none."
-
-    def __init__(self, images: Images, names: Sequence[str] | None = None, device: torch.device = CPU) -> None:
-        self.images, self.shelf = images, Shelf(images, device, room_on(device, _KEPT_BYTES), torch.half)
+    def __init__(self, images: Images, names: Sequence[str] = ()) -> None:
+        super().__init__(images, range(len(images)))
         self.names = names
         self.labels = targets(images, names) if names else torch.zeros(len(images), dtype=torch.int64)
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
-        images, labels = self.take([index])
-        return images[0], labels[0]
-
-    def take(self, indices: list[int]) -> tuple[Float[Tensor, "batch channel height width"], Int[Tensor, " batch"]]:
-        "One batch."
-        places = np.asarray(indices) % len(self)
-        batch = self.shelf.take(places.tolist())[0]
-        return batch.float(), sent(self.labels.numpy()[places], batch.device)
 
 # %% ../../nbs/1_data/13_examples.ipynb #741bb455
 def small_digits() -> list[tuple[Tensor, int]]:

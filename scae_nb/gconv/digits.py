@@ -13,9 +13,11 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from ..data.classifier import Classifier, ClassifierConfig
-from ..data.jitter import Batch, turned
-from ..data.settings import Between
+from ..core.classifier import Classifier
+from ..core.padding import Batch
+from ..core.settings import Between
+from ..data.classifier import ClassifierConfig
+from ..data.jitter import turned
 from .groups import GroupName, Maps, group_of
 from .layers import GroupConv, LiftingConv, OrientationPool, SpatialPool
 from .norm import GroupBatchNorm
@@ -69,8 +71,11 @@ class DigitNet(GroupNet):
 
     def __init__(self, config: DigitConfig) -> None:
         super().__init__(config)
-        width, group, every = config.width, config.group, config.pooling == "every"
-        layers, later = list[nn.Module](), LiftingConv if every else GroupConv
+        width = config.width
+        group = config.group
+        every = config.pooling == "every"
+        layers = list[nn.Module]()
+        later = LiftingConv if every else GroupConv
         for depth in range(6):
             conv, inputs = (later, width) if depth else (LiftingConv, config.channels)
             layers += [conv(inputs, width, 3, group, bias=False), GroupBatchNorm(width, relu=True)]
@@ -99,7 +104,8 @@ class WideNet(GroupNet):
 
     def __init__(self, config: WideConfig) -> None:
         super().__init__(config)
-        group, widths = config.group, [config.width * times for times in (2, 3, 4, 4, 6)]
+        group = config.group
+        widths = [config.width * times for times in (2, 3, 4, 4, 6)]
         layers: list[nn.Module] = [LiftingConv(config.channels, widths[0], 5, group, bias=False), SpatialPool()]
         for before, after in zip(widths, widths[1:]):
             layers += [GroupBatchNorm(before, relu=True), GroupConv(before, after, 3, group, bias=False)]

@@ -16,10 +16,10 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from ..data.classifier import InputConfig, Mixed, summary
-from ..data.jitter import Batch
-from ..data.padding import plain
-from ..data.settings import Between
+from ..core.model import Model
+from ..core.padding import Batch, plain
+from ..core.settings import Between
+from ..data.classifier import InputConfig
 from .digits import DigitConfig, DigitNet
 from .norm import GroupBatchNorm
 
@@ -68,10 +68,11 @@ def _discriminator(kind: str, shape: tuple[int, int, int]) -> nn.Module:
     return net
 
 # %% ../../nbs/4_gconv/06_gans.ipynb #a1a3edd2
-class GAN(Mixed):
+class GAN(Model):
     "A generator with its discriminator. Calling it on real images gives the loss of both."
 
     Config, name = GANConfig, "gan"
+    config: GANConfig
     average: Tensor
     steps: Tensor
 
@@ -107,9 +108,6 @@ class GAN(Mixed):
         noise = torch.randn(max(n, _CROWD), _NOISE, generator=random).to(self.average)
         images: Tensor = functional_call(self.generator, self._averaged(), noise)
         return images[:n]
-
-    def __repr__(self) -> str:
-        return summary(self, self.config.form)
 
     def _averaged(self) -> dict[str, Tensor]:
         weights = dict(self.generator.named_parameters())

@@ -15,7 +15,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from ..data.settings import check_names
+from ..core.settings import check_names
 
 # %% ../../nbs/4_gconv/01_groups.ipynb #68eb2bd1
 GroupName = Literal["z2", "p4", "p4m"]
@@ -36,7 +36,8 @@ class Group:
     @cached_property
     def products(self) -> Int[Tensor, "g h"]:
         "The element that does h and then g."
-        square, elements = torch.arange(4).view(2, 2), range(self.order)
+        square = torch.arange(4).view(2, 2)
+        elements = range(self.order)
         views = [turn(square, g).tolist() for g in elements]
         return torch.tensor([[views.index(turn(turn(square, h), g).tolist()) for h in elements] for g in elements])
 

@@ -14,8 +14,9 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from ..data.classifier import channels_last, full_precision
-from ..data.jitter import Batch
+from ..core.classifier import channels_last
+from ..core.model import full_precision
+from ..core.padding import Batch
 from .groups import GroupName, Maps, group_of
 
 # %% ../../nbs/4_gconv/02_layers.ipynb #9aa44dd0
@@ -69,7 +70,9 @@ class GroupConv(nn.Module):
         super().__init__()
         if stride not in (1, 2):
             raise ValueError(f"Expected a stride of 1 or 2, got {stride}. Add a SpatialPool for each further halving.")
-        acting, self.stride, self.padding = group_of(group), stride, padding
+        acting = group_of(group)
+        self.stride = stride
+        self.padding = padding
         self.order, shape = acting.order, (1 if self.lifts else acting.order, kernel, kernel)
         self.weight = nn.Parameter(nn.init.kaiming_uniform_(torch.empty(outputs, inputs, *shape)))
         self.bias = nn.Parameter(torch.zeros(outputs)) if bias else None
@@ -92,7 +95,8 @@ class GroupConv(nn.Module):
         expected = [inputs] if self.lifts else [inputs, orientations]
         if list(maps.shape[1:-2]) != expected:
             raise ValueError(f"Expected [B, {str(expected)[1:-1]}, H, W], got {list(maps.shape)}.")
-        planes, stride = channels_last(maps) if self.lifts else maps.flatten(1, 2), self.stride
+        planes = channels_last(maps) if self.lifts else maps.flatten(1, 2)
+        stride = self.stride
         if stride == 2 and self.order > 1:
             planes, stride = _halved(planes, "mean"), 1
         filters = self.plain_filters() if self.kept is None else self.kept

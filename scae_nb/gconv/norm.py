@@ -15,9 +15,8 @@ from numba import prange, types
 from numba.extending import overload
 from torch import Tensor, nn
 
-from ..data.padding import checkable
-from ..data.pixels import Array
-from ..data.threads import helper, kernel, launch
+from ..core.kernels import Array, helper, kernel, launch
+from ..core.padding import checkable
 from .groups import Maps
 
 # %% ../../nbs/4_gconv/03_norm.ipynb #6e1f193e
@@ -48,7 +47,8 @@ def _spread(by_channel: Array, order: int, length: int) -> Array:
 @helper
 def _means(sums: Array, channels: int, order: int, height: int) -> Array:
     "Sums down each image's columns, as means for each channel."
-    columns, means = sums[0].astype(np.float64), np.zeros(channels)
+    columns = sums[0].astype(np.float64)
+    means = np.zeros(channels)
     for image in range(1, len(sums)):
         columns += sums[image]
     for x in range(len(columns)):
@@ -69,7 +69,8 @@ def _forward(
     (batch, height, length), channels = maps.shape, len(weight)
     for channel in range(channels):  # one of its own values is near enough to the mean that little cancels
         moments[0, channel] = _read(maps[0, height // 2, channel * order])
-    center, sums = _spread(moments[0], order, length), np.zeros((2, batch, length), np.float32)
+    center = _spread(moments[0], order, length)
+    sums = np.zeros((2, batch, length), np.float32)
     for image in prange(batch):
         first, second = sums[0, image], sums[1, image]
         for y in range(height):
@@ -103,7 +104,8 @@ def _backward(
     out: Array,
 ) -> None:
     (batch, height, length), channels = maps.shape, len(weight)
-    (mean, a, b), sums = _terms(weight, bias, moments, eps, order, length), np.zeros((2, batch, length), np.float32)
+    mean, a, b = _terms(weight, bias, moments, eps, order, length)
+    sums = np.zeros((2, batch, length), np.float32)
     for image in prange(batch):
         first, second = sums[0, image], sums[1, image]
         for y in range(height):
@@ -114,7 +116,8 @@ def _backward(
                 second[x] += g * d
     level, tilt = _means(sums[0], channels, order, height), _means(sums[1], channels, order, height)
     for channel in range(channels):
-        scale, count = (moments[1, channel] + eps) ** -0.5, maps.size / channels
+        scale = (moments[1, channel] + eps) ** -0.5
+        count = maps.size / channels
         by_terms[0, channel], by_terms[1, channel] = count * tilt[channel] * scale, count * level[channel]
         tilt[channel] *= scale**2
     p, q = _spread(tilt, order, length), _spread(level, order, length)
@@ -141,7 +144,8 @@ def _written(compiled: Any, like: Maps, *arguments: Any) -> Maps:
 class _Normalise(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, maps: Maps, weight: Tensor, bias: Tensor, floor: float, eps: float) -> tuple[Maps, Tensor]:
-        moments, ctx.numbers = weight.new_empty(2, len(weight)), (eps, maps.shape[2], floor)
+        moments = weight.new_empty(2, len(weight))
+        ctx.numbers = (eps, maps.shape[2], floor)
         ctx.save_for_backward(maps, weight, bias, moments)
         ctx.mark_non_differentiable(moments)
         return _written(_forward, maps, _lines(maps), weight, bias, moments, *ctx.numbers), moments
@@ -164,7 +168,8 @@ class GroupBatchNorm(nn.BatchNorm3d):
 
     def forward(self, maps: Maps) -> Maps:
         self._check_input_dim(maps)
-        count, known = maps.numel() // self.num_features, maps.dtype in (torch.float32, torch.bfloat16)
+        count = maps.numel() // self.num_features
+        known = maps.dtype in (torch.float32, torch.bfloat16)
         fits = self.weight.dtype == torch.float32 and maps.shape[1] == self.num_features and count > 1
         if not self.training and fits and self.running_mean is not None and self.running_var is not None:
             terms = self.running_mean, self.running_var, self.weight, self.bias  # on planes, where channels may be last

@@ -30,10 +30,12 @@ class AllCNN(GroupNet):
 
     def __init__(self, config: AllCNNConfig) -> None:
         super().__init__(config)
-        group, widths = config.group, [config.channels] + [config.widths[0]] * 3 + [config.widths[1]] * 5
+        group = config.group
+        widths = [config.channels] + [config.widths[0]] * 3 + [config.widths[1]] * 5
         layers = list[nn.Module]()
         for depth, (before, after) in enumerate(zip(widths, widths[1:])):
-            conv, kernel = GroupConv if depth else LiftingConv, 3 if depth < 7 else 1
+            conv = GroupConv if depth else LiftingConv
+            kernel = 3 if depth < 7 else 1
             layers.append(conv(before, after, kernel, group, 2 if depth in (2, 5) else 1, kernel // 2, bias=False))
             layers.append(GroupBatchNorm(after, relu=True))
         self.layers = nn.Sequential(*layers, GroupConv(widths[-1], config.n_classes, 1, group))
@@ -69,7 +71,8 @@ class ResNet44(GroupNet):
 
     def __init__(self, config: ResNetConfig) -> None:
         super().__init__(config)
-        group, widths = config.group, [config.widths[0]] + [width for width in config.widths for _ in range(7)]
+        group = config.group
+        widths = [config.widths[0]] + [width for width in config.widths for _ in range(7)]
         self.layers = nn.Sequential(
             LiftingConv(config.channels, widths[0], 3, group, padding=1, bias=False),
             *(_Block(widths[depth], widths[depth + 1], group, 2 if depth in (7, 14) else 1) for depth in range(21)),

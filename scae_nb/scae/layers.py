@@ -31,13 +31,6 @@ class Layer(NamedTuple):
     colors: Float[Tensor, "channel height width"]
 
 
-def _image_of(scene: Scene, image: int) -> Scene:
-    height, width = scene.size[image].tolist()
-    backdrop = None if scene.backdrop is None else scene.backdrop[image, None, :, :height, :width]
-    parts = scene.parts.map(lambda each: each[image, None])
-    return Scene(parts, scene.size[image, None], (height, width), backdrop=backdrop)
-
-
 def _own_layers(model: SCAE, scene: Scene) -> Iterator[Layer]:
     "Each present capsule of one image with its own opacity, from the back to the front."
     parts, backdrop = scene.parts, backdrop_of(scene)
@@ -47,8 +40,10 @@ def _own_layers(model: SCAE, scene: Scene) -> Iterator[Layer]:
             continue
         alone = replace(scene, parts=parts.map(lambda each, own=capsule: each[:, own, None]))  # type: ignore[misc]
         drawing = drawing_of(alone, model.templates)
-        warp, sides = drawing.warp.clone(), drawing.warp.new_tensor(scene.canvas[::-1])
-        middle, reach = warp[0, 0, :, 2], warp_of(warp)[0, 0, :, :2].abs().sum(1)
+        warp = drawing.warp.clone()
+        sides = drawing.warp.new_tensor(scene.canvas[::-1])
+        middle = warp[0, 0, :, 2]
+        reach = warp_of(warp)[0, 0, :, :2].abs().sum(1)
         low = (middle - reach).floor().clamp(0 * sides, sides - 1)
         high = (middle + reach).ceil().clamp(low + 1, sides)
         (left, top), (right, bottom) = low.long().tolist(), high.long().tolist()
@@ -60,11 +55,10 @@ def _own_layers(model: SCAE, scene: Scene) -> Iterator[Layer]:
 
 # %% ../../nbs/2_scae/14_layers.ipynb #da6ef4bc
 def _blended(layers: list[Layer], scene: Scene) -> Iterator[Layer]:
-    gains, behind = (
-        scene.parts.depth[0].double().clamp(-MOST_DEPTH, MOST_DEPTH).exp(),
-        scene.parts.background[0].long().tolist(),
-    )
-    weights, clear = gains.new_zeros(1, 2, *scene.canvas), gains.new_ones(1, *scene.canvas)
+    gains = scene.parts.depth[0].double().clamp(-MOST_DEPTH, MOST_DEPTH).exp()
+    behind = scene.parts.background[0].long().tolist()
+    weights = gains.new_zeros(1, 2, *scene.canvas)
+    clear = gains.new_ones(1, *scene.canvas)
     for capsule, down, across, cover, _ in layers:
         weights[0, behind[capsule], down, across] += gains[capsule] * cover
         if not behind[capsule]:
@@ -84,7 +78,8 @@ _UNSEEN = 1e-3  # a share of a pixel that is less than one step of eight bits
 
 def _cells(layers: list[Layer], scene: Scene, model: SCAE) -> Iterator[Layer]:
     space, owners = model.config.space, model.segment(scene)[0]
-    rendered, settled = space.encode(model.render(scene))[0], owners < 0
+    rendered = space.encode(model.render(scene))[0]
+    settled = owners < 0
     if settled.any():
         yield Layer(-1, slice(0, scene.canvas[0]), slice(0, scene.canvas[1]), settled.float(), rendered)
     for capsule, down, across, cover, colors in layers:
@@ -98,6 +93,6 @@ def _cells(layers: list[Layer], scene: Scene, model: SCAE) -> Iterator[Layer]:
 @torch.no_grad()
 def layers_of(model: SCAE, scene: Scene, image: int = 0) -> list[Layer]:
     "Pictures that give one image of `render(scene)` when they are laid over black, in this order."
-    alone = _image_of(scene, image)
+    alone = scene.row(image)
     layers = list(_own_layers(model, alone))
     return list(_cells(layers, alone, model) if model.config.color == "categorical" else _blended(layers, alone))

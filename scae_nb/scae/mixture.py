@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from ..data.padding import mask_of
+from ..core.padding import mask_of
 from .kernels.cpu_renderer import totals
 from .poses import chain, eye_like, warp_of
 from .renderer import CLEAR, COLOR, FIT, MOST_OPAQUE, MOST_UNLIKELY, WEIGHT, Drawing, place
@@ -56,7 +56,8 @@ def backdrop_of(scene: Scene) -> Float[Tensor, "batch channel height width"] | N
     "The scene's backdrop as its last capsule draws it, if it has one."
     if scene.backdrop is None:
         return None
-    drawn, rests = torch.zeros_like(scene.backdrop), backdrop_pose(scene.size)
+    drawn = torch.zeros_like(scene.backdrop)
+    rests = backdrop_pose(scene.size)
     for index, (height, width) in enumerate(scene.size.tolist()):
         picture, pose = scene.backdrop[index, :, :height, :width], scene.parts.pose[index, -1]
         shift = scene.parts.color[index, -1] - picture.mean((1, 2))
@@ -116,7 +117,8 @@ def responsibilities(drawing: Drawing, canvas: tuple[int, int]) -> Float[Tensor,
     "Each capsule's share of each pixel. What is missing from 1 belongs to nothing, as all of the padding does."
     alpha, _ = place(drawing.sprites[:, :, :1], drawing.warp, canvas)
     cover = alpha * drawing.presence[..., None, None] * mask_of(drawing.size, canvas)[:, None]
-    weight, behind = cover * drawing.gain[..., None, None], drawing.background[..., None, None]
+    weight = cover * drawing.gain[..., None, None]
+    behind = drawing.background[..., None, None]
     layers = torch.stack([(weight * ~behind).sum(1), (weight * behind).sum(1)], 1)
     parts, background = shares_of(layers, (1 - MOST_OPAQUE * cover * ~behind).prod(1))
     return weight * torch.where(behind, background[:, None], parts[:, None])
@@ -129,7 +131,7 @@ def segments(drawing: Drawing, canvas: tuple[int, int]) -> Int[Tensor, "batch he
     worth = torch.stack(shares_of(sums[:, :, WEIGHT], sums[:, 0, CLEAR]), 1)
     most = (1 - (worth * sums[:, :, WEIGHT]).sum(1)).clamp_min(0).flatten()  # the share of nothing
     most = most.masked_fill(~mask_of(drawing.size, canvas).flatten(), torch.inf)
-    claims, sides = [], blank.new_tensor(canvas[::-1])
+    stats, sides = [], blank.new_tensor(canvas[::-1])
     for layer, chosen in enumerate((~drawing.background, drawing.background)):
         image, capsule = own = (chosen & (drawing.presence > 0)).nonzero(as_tuple=True)
         if not len(image):
@@ -139,17 +141,19 @@ def segments(drawing: Drawing, canvas: tuple[int, int]) -> Int[Tensor, "batch he
         box = (2 * reach + 2).ceil().minimum(sides)
         corner = (warp[..., 2] - box / 2).round().nan_to_num().clamp(0 * sides, sides - box)
         warp[..., 2] -= corner
-        (width, height), (left, top) = box.long().tolist(), corner.long().T[..., None, None]
+        width, height = box.long().tolist()
+        left, top = corner.long().T[..., None, None]
         alpha, _ = place(drawing.sprites[own][None, :, :1], warp[None], (height, width))
-        rows, columns = top + torch.arange(height).to(top)[:, None], left + torch.arange(width).to(top)
+        rows = top + torch.arange(height).to(top)[:, None]
+        columns = left + torch.arange(width).to(top)
         pixel = ((image[:, None, None] * canvas[0] + rows) * canvas[1] + columns).flatten()
         share = (alpha[0] * (drawing.presence * drawing.gain)[own][:, None, None]).flatten() * worth[:, layer].take(
             pixel
         )
-        claims.append((pixel, share, capsule.repeat_interleave(height * width)))
+        stats.append((pixel, share, capsule.repeat_interleave(height * width)))
         most = most.scatter_reduce(0, pixel, share, "amax")
     found = torch.full_like(most, -1, dtype=torch.int64)
-    for pixel, share, capsule in claims:
+    for pixel, share, capsule in stats:
         wins = (share == most[pixel]) & (share > 0)
         found.scatter_reduce_(0, pixel[wins], capsule[wins], "amin", include_self=False)
     return found.view(-1, *canvas)

@@ -23,7 +23,10 @@ def compose_pose(
     shear: Tensor | float = 0.0,
 ) -> Float[Tensor, "*batch 2 3"]:
     "A pose from its factors."
-    (x, y), (sx, sy), cos, sin = center.unbind(-1), scale.unbind(-1), angle.cos(), angle.sin()
+    x, y = center.unbind(-1)
+    sx, sy = scale.unbind(-1)
+    cos = angle.cos()
+    sin = angle.sin()
     top = [flip * (sx * cos + shear * sy * sin), shear * sy * cos - sx * sin, x]
     return torch.stack([torch.stack(row, -1) for row in (top, [flip * sy * sin, sy * cos, y])], -2)
 
@@ -66,7 +69,8 @@ def entries_of(matrices: Tensor) -> tuple[Tensor, ...]:
 
 def chain(outer: Float[Tensor, "*batch 2 3"], inner: Float[Tensor, "*batch n 2 3"]) -> Float[Tensor, "*batch n 2 3"]:
     "Each of the `inner` poses, and then `outer`."
-    (a, b, x, c, d, y), (p, q, u, r, s, v) = entries_of(outer[..., None, :, :]), entries_of(inner)
+    a, b, x, c, d, y = entries_of(outer[..., None, :, :])
+    p, q, u, r, s, v = entries_of(inner)
     entries = a * p + b * r, a * q + b * s, a * u + b * v + x, c * p + d * r, c * q + d * s, c * u + d * v + y
     return torch.unflatten(torch.stack(entries).movedim(0, -1), -1, (2, 3))
 

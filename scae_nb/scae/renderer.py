@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from ..data.padding import mask_of
+from ..core.padding import mask_of
 
 # %% ../../nbs/2_scae/05_renderer.ipynb #bcda0f33
 def place(
@@ -25,7 +25,8 @@ def place(
     "Each sprite's alpha and colour over the whole canvas."
     rows, columns = (torch.arange(side, device=warp.device, dtype=warp.dtype) + 0.5 for side in canvas)
     a, b, x, c, d, y = warp.flatten(2)[..., None, None].unbind(2)
-    across, down = columns - x, rows[:, None] - y
+    across = columns - x
+    down = rows[:, None] - y
     u, v = a * across + b * down, c * across + d * down
     grid = torch.stack([u, v], -1).flatten(0, 1)
     placed = F.grid_sample(sprites.flatten(0, 1), grid, padding_mode="border", align_corners=False)
@@ -65,5 +66,6 @@ def plain_totals(drawing: Drawing, images: Tensor, sharpness: Tensor) -> Totals:
         error = (colors - images[:, None]).square().sum(2)
         fit, picture = (-sharpness * error).clamp_min(-MOST_UNLIKELY).exp(), [total(weight[:, :, None] * colors)]
     else:
-        fit, picture = colors.gather(2, images[:, None, None].expand_as(colors[:, :, :1])).squeeze(2), []
+        fit = colors.gather(2, images[:, None, None].expand_as(colors[:, :, :1])).squeeze(2)
+        picture = []
     return torch.cat([total(weight), total(weight * fit), total((-MOST_OPAQUE * cover).log1p()).exp(), *picture], 2)

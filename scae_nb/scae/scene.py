@@ -8,24 +8,35 @@ __all__ = ['Parts', 'MaskedParts', 'backdrop_pose', 'Objects', 'Scene']
 # %% ../../nbs/2_scae/06_scene.ipynb #377a175d
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from ..data.padding import mask_of
+from ..core.padding import mask_of
 from .config import SCAEConfig
 from .poses import chain, warp_of
 
 # %% ../../nbs/2_scae/06_scene.ipynb #f923e131
-class _Shapes:
+class _Tensors:
+    __match_args__: tuple[str, ...]  # a dataclass's fields
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        "These capsules with `change` applied to every tensor."
+        return type(self)(*[change(getattr(self, name)) for name in self.__match_args__])
+
+    def cat(self, *others: Any, axis: int = 1) -> Self:
+        "These capsules, then the others; or along axis 0, these images and then the others."
+        columns = [[getattr(each, name) for each in (self, *others)] for name in self.__match_args__]
+        return type(self)(*[torch.cat(column, axis) for column in columns])
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name} {list(each.shape)}' for name, each in vars(self).items())})"
 
 
 @dataclass(repr=False)
-class Parts(_Shapes):
+class Parts(_Tensors):
     "Every part capsule of every image: the affine ones, then the similarity ones."
 
     presence: Float[Tensor, "batch capsule"]  # 0 or 1, except in training
@@ -35,14 +46,6 @@ class Parts(_Shapes):
     depth: Float[Tensor, "batch capsule"]  # the higher, the nearer
     features: Float[Tensor, "batch capsule feature"]
     background: Bool[Tensor, "batch capsule"]  # true for similarity capsules
-
-    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
-        "These capsules with `change` applied to every tensor."
-        return type(self)(*[change(getattr(self, name)) for name in self.__match_args__])
-
-    def cat(self, other: Self) -> Self:
-        "These capsules, then the other's."
-        return type(self)(*[torch.cat([getattr(self, name), getattr(other, name)], 1) for name in self.__match_args__])
 
 
 @dataclass(repr=False)
@@ -61,7 +64,7 @@ def backdrop_pose(size: Int[Tensor, "batch 2"]) -> Float[Tensor, "batch 2 3"]:
 
 
 @dataclass(repr=False)
-class Objects(_Shapes):
+class Objects(_Tensors):
     "Every object capsule of every image."
 
     presence: Float[Tensor, "batch object"]  # a probability
@@ -93,8 +96,17 @@ class Scene:
         "True for the parts that are present and are not background."
         return (self.parts.presence > 0.5) & ~self.parts.background
 
+    def row(self, image: int) -> "Scene":
+        "One image's scene, without its padding."
+        height, width = self.size[image].tolist()
+        parts = self.parts.map(lambda each: each[image, None])
+        objects = self.objects and self.objects.map(lambda each: each[image, None])
+        backdrop = None if self.backdrop is None else self.backdrop[image, None, :, :height, :width]
+        return Scene(parts, self.size[image, None], (height, width), objects, backdrop)
+
     def __repr__(self) -> str:
-        n, found = len(self.size), f"{int(self.foreground.sum())} parts"
+        n = len(self.size)
+        found = f"{int(self.foreground.sum())} parts"
         found += f" in {int((self.objects.presence > 0.5).sum())} objects" if self.objects else ""
         return f"Scene({n} image{'s' * (n != 1)} on {self.canvas[0]} × {self.canvas[1]}, {found})"
 
@@ -102,10 +114,8 @@ class Scene:
         "Give one object of one image a new pose, and take its parts along. Pass a changed copy of its old pose."
         if self.objects is None:
             raise ValueError("This scene has no objects. Train a model with n_objects above 0.")
-        old, owned = (
-            self.objects.pose[image, number],
-            self.objects.owner[image] == range(self.objects.pose.shape[1])[number],
-        )
+        old = self.objects.pose[image, number]
+        owned = self.objects.owner[image] == range(self.objects.pose.shape[1])[number]
         linear = pose[:, :2].to(old) @ warp_of(old)[:, :2]
         change = torch.cat([linear, pose[:, 2:].to(old) - linear @ old[:, 2:]], 1)
         self.parts.pose[image, owned] = chain(change, self.parts.pose[image, owned])

@@ -10,7 +10,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from ..data.colors import ColorSpace
+from ..core.colors import ColorSpace
 from .config import SCAEConfig
 from .poses import cell_centers
 
@@ -68,7 +68,8 @@ class Templates(nn.Module):
         mono = Flat if config.color == "categorical" else Shaded
         self.painter = (Tinted if self.colored else mono)(config.space)
         self.n_parts, size = config.n_part_templates, config.template_size
-        count, channels = self.n_parts + config.n_similarity, self.painter.channels
+        count = self.n_parts + config.n_similarity
+        channels = self.painter.channels
         logits = nn.init.orthogonal_(torch.empty(count, max(channels, 1), size, size))
         if config.alpha and channels:
             logits = torch.cat([torch.zeros_like(logits[:, :1]), logits], 1)

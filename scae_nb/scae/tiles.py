@@ -46,7 +46,8 @@ def _tiles(scene: Scene, templates: Templates, side: int) -> Iterator[_Tile]:
     high = torch.stack([pose[..., 2] + pose[..., :2].abs().sum(3) for pose in poses]).amax(0)
     for index, (height, width) in enumerate(scene.size.tolist()):
         for top, left in ((top, left) for top in range(0, height, side) for left in range(0, width, side)):
-            corner, canvas = low.new_tensor([left, top]), (min(side, height - top), min(side, width - left))
+            corner = low.new_tensor([left, top])
+            canvas = (min(side, height - top), min(side, width - left))
             near = ((high[index] > corner) & (low[index] < corner + side)).all(1) & (parts.presence[index] > 0)
             near[-1] = True  # the backdrop; and no drawing is empty
             capsules = near.nonzero()[:, 0]

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-from ...data.padding import checkable
+from ...core.padding import checkable
 from ..config import SCAEConfig
 from ..poses import cell_grid, reach_of
 from ..scene import Scene
@@ -43,13 +43,15 @@ class PartSet(NamedTuple):
     def of(scene: Scene, alpha: Tensor, config: SCAEConfig) -> "PartSet":
         "A scene's affine capsules. The background belongs to no object."
         parts = scene.parts.map(lambda each: each[:, : each.shape[1] - config.n_similarity])
-        pose, alpha = parts.pose.detach() / unit_of(scene, config), alpha[: config.n_part_templates].detach()
+        pose = parts.pose.detach() / unit_of(scene, config)
+        alpha = alpha[: config.n_part_templates].detach()
         return PartSet(parts.presence.detach(), parts.template, pose, parts.features, alpha)
 
     @staticmethod
     def of_points(points: Float[Tensor, "batch part 2"], presence: Tensor) -> "PartSet":
         "Points, with coordinates of about ±1, as parts of one template."
-        pose, template = F.pad(points[..., None], (2, 0)), torch.zeros_like(presence, dtype=torch.int64)
+        pose = F.pad(points[..., None], (2, 0))
+        template = torch.zeros_like(presence, dtype=torch.int64)
         return PartSet(presence.to(points), template, pose, points[..., :0], points.new_ones(1, 1, 1))
 
     def cat(self, other: "PartSet") -> "PartSet":
@@ -72,10 +74,8 @@ def _small(alpha: Float[Tensor, "template h w"]) -> Float[Tensor, "template texe
 
 def moments(parts: PartSet) -> Float[Tensor, "batch part 8"]:
     "The second and third moments of each posed template along four directions, as signed square roots."
-    angles, ink = (
-        torch.arange(4, device=parts.pose.device).to(parts.pose) * torch.pi / 4,
-        F.normalize(_small(parts.alpha), 1, 1),
-    )
+    angles = torch.arange(4, device=parts.pose.device).to(parts.pose) * torch.pi / 4
+    ink = F.normalize(_small(parts.alpha), 1, 1)
     slopes = parts.pose[..., :2].mT @ torch.stack([angles.cos(), angles.sin()])
     along = 7 * slopes.mT @ cell_grid(_SIDE, ink).T
     second = along.square() * ink[parts.template][:, :, None]
@@ -91,16 +91,17 @@ class SetLayer(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.ask, self.tell = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width)), nn.Linear(width, width)
-        self.think = nn.Sequential(
+        self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.out_proj = nn.Linear(width, width)
+        self.mlp = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
         )
 
     def forward(self, tokens: Float[Tensor, "batch part width"], log_presence: Float[Tensor, "batch part"]) -> Tensor:
-        query, key, value = self.ask(tokens).unflatten(2, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
+        query, key, value = self.qkv(tokens).unflatten(2, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
         heard = F.scaled_dot_product_attention(query, key, value, log_presence[:, None, None].to(query))
-        tokens = tokens + self.tell(heard.transpose(1, 2).flatten(2))
-        return torch.add(tokens, self.think(tokens))
+        tokens = tokens + self.out_proj(heard.transpose(1, 2).flatten(2))
+        return torch.add(tokens, self.mlp(tokens))
 
 # %% ../../../nbs/2_scae/objects/01_sets.ipynb #c1693d48
 class Standardize(nn.BatchNorm1d):
@@ -117,7 +118,8 @@ def _without_absent(parts: PartSet) -> PartSet:
     n = int((parts.presence >= 1e-7 * parts.presence.amax(1, keepdim=True)).sum(1).max().clamp_min(1))
     if n == parts.presence.shape[1]:
         return parts
-    image, slot = torch.arange(len(parts.presence))[:, None], parts.presence.topk(n).indices
+    image = torch.arange(len(parts.presence))[:, None]
+    slot = parts.presence.topk(n).indices
     presence, template, pose, features = (each[image, slot] for each in parts[:4])
     return PartSet(presence, template, pose, features, parts.alpha)
 
@@ -127,11 +129,14 @@ class SetTransformer(nn.Module):
 
     def __init__(self, config: SCAEConfig) -> None:
         super().__init__()
-        width, self.n_features = config.object_width, config.n_features * config.object_features
-        self.read, self.read_template = nn.Linear(12 + self.n_features, width), nn.Linear(_SIDE**2, width, bias=False)
+        width = config.object_width
+        self.n_features = config.n_features * config.object_features
+        self.read = nn.Linear(12 + self.n_features, width)
+        self.read_template = nn.Linear(_SIDE**2, width, bias=False)
         self.embed = nn.Sequential(nn.ReLU(), nn.Linear(width, width))
         self.layers = nn.ModuleList(SetLayer(width) for _ in range(config.object_layers))
-        self.norm, self.queries = nn.LayerNorm(width, elementwise_affine=False), nn.Linear(width, _HEADS, bias=False)
+        self.norm = nn.LayerNorm(width, elementwise_affine=False)
+        self.queries = nn.Linear(width, _HEADS, bias=False)
         self.summary = nn.Sequential(
             Standardize(_HEADS * width, momentum=0.25, affine=False),
             nn.Linear(_HEADS * width, 2 * width, bias=False),

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from ..config import SCAEConfig
 from .sets import PartSet
 from ..poses import cell_grid, compose_pose, entries_of, eye_like
-from ..proposals.search import views
+from ..proposals.search import orientations
 
 # %% ../../../nbs/2_scae/objects/02_votes.ipynb #8a411c12
 _TURNS = 120
@@ -25,9 +25,10 @@ _TURNS = 120
 
 def symmetry_means(alpha: Float[Tensor, "template h w"]) -> Float[Tensor, "template 2 2"]:
     "The mean of the turns and mirrors that leave each template as it is."
-    seen = views(alpha[:, None], alpha.shape[-1], _TURNS).flatten(3).flatten(1, 2)
+    seen = orientations(alpha[:, None], alpha.shape[-1], _TURNS).flatten(3).flatten(1, 2)
     misfit = (seen - seen[:, :1]).square().sum(2) / seen[:, :1].square().sum(2).clamp_min(1e-6)
-    steps, blank = torch.arange(2 * _TURNS).to(alpha), alpha.new_zeros(2 * _TURNS, 2)
+    steps = torch.arange(2 * _TURNS).to(alpha)
+    blank = alpha.new_zeros(2 * _TURNS, 2)
     moves = compose_pose(blank, blank + 1, steps * math.tau / _TURNS, 1 - 2 * (steps >= _TURNS))[..., :2]
     return torch.einsum("tv,vij->tij", F.normalize((0.1 - misfit).clamp(0, 0.02), 1, 1), moves)
 
@@ -60,14 +61,17 @@ class Layouts(nn.Module):
 
     def __init__(self, config: SCAEConfig) -> None:
         super().__init__()
-        fixed, n_templates = config.binding == "fixed", config.n_part_templates
+        fixed = config.binding == "fixed"
+        n_templates = config.n_part_templates
         shape = config.n_objects, config.n_affine if fixed else config.n_votes
-        centers, scales = 0.4 * torch.randn(*shape, 2), torch.full((*shape, 2), 0.25)
+        centers = 0.4 * torch.randn(*shape, 2)
+        scales = torch.full((*shape, 2), 0.25)
         self.pose = nn.Parameter(compose_pose(centers, scales, math.tau * torch.rand(shape)))
         self.presence = nn.Parameter(torch.zeros(shape))  # logits
         self.spread = nn.Parameter(torch.zeros(shape))  # before the softplus
         self.templates = None if fixed or n_templates == 1 else nn.Parameter(torch.zeros(*shape, n_templates))
-        self.fixed, self.by_ink = fixed, not (fixed or config.whole_parts)
+        self.fixed = fixed
+        self.by_ink = not (fixed or config.whole_parts)
         self.register_buffer("symmetry", torch.eye(2).repeat(n_templates, 1, 1))
 
     def shares(self) -> Float[Tensor, "object vote template"]:
@@ -91,9 +95,11 @@ class Votes(NamedTuple):
 def support(votes: Votes, parts: PartSet, layouts: Layouts) -> Float[Tensor, "batch object part"]:
     "Each object's term in each part's likelihood."
     sign, forms = (ellipse, ink_covariance(parts.alpha)) if layouts.by_ink else (signature, layouts.symmetry)
-    shares, seen = layouts.shares(), sign(parts.pose, forms[parts.template])
+    shares = layouts.shares()
+    seen = sign(parts.pose, forms[parts.template])
     means = sign(votes.pose, torch.tensordot(shares.detach(), forms, 1))
-    peak, sharpness = votes.log_probability - 3 * (math.tau * votes.spread**2).log(), 0.5 / votes.spread**2
+    peak = votes.log_probability - 3 * (math.tau * votes.spread**2).log()
+    sharpness = 0.5 / votes.spread**2
     if layouts.fixed:
         return (peak - sharpness * (means - seen[:, None]).square().sum(3)).clamp_min(-40).exp()
     # Expanding the square makes all distances between votes and parts one matrix product.

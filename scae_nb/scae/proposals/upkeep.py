@@ -12,17 +12,17 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from ..config import SCAEConfig
-from .claims import claim, relief_of
-from .search import crop_side, crops, match, views
+from .flood_fill import find_regions, foreground_maps
+from .search import crop_side, crops, match, orientations
 from ..templates import Templates
 
 # %% ../../../nbs/2_scae/proposals/03_upkeep.ipynb #6f7e42bb
-_LEAD, _RATIO = 11.0, 1.6  # a quarter of a template's claims must fit it better by this many logits, or by this factor
+_LEAD, _RATIO = 11.0, 1.6  # a quarter of a template's regions must fit it better by this many logits, or by this factor
 _GOOD = 4.0  # a misfit this small is never a poor one
 
 
 def spares(
-    misfit: Float[Tensor, "claim template"], active: Bool[Tensor, " template"], whole_parts: bool, keep: int = 0
+    misfit: Float[Tensor, "region template"], active: Bool[Tensor, " template"], whole_parts: bool, keep: int = 0
 ) -> list[int]:
     "The templates that add nothing, weakest first. The first `keep` are never among them."
     active, found = active.clone(), (~active).nonzero()[:, 0].tolist()
@@ -45,11 +45,11 @@ _CANDIDATES = 48
 
 
 def recurring(
-    seen: Float[Tensor, "claim channel side side"], misfit: Float[Tensor, " claim"], n: int, n_angles: int
+    seen: Float[Tensor, "region channel side side"], misfit: Float[Tensor, " region"], n: int, n_angles: int
 ) -> list[int]:
     "Up to `n` crops that, as templates, would do most for the others."
     candidates = torch.multinomial(misfit.sqrt(), min(_CANDIDATES, len(misfit)))
-    offers = 0.1 - match(seen, views(seen[candidates], seen.shape[-1], n_angles)).amax((2, 3))
+    offers = 0.1 - match(seen, orientations(seen[candidates], seen.shape[-1], n_angles)).amax((2, 3))
     offers[candidates, torch.arange(len(candidates))] = torch.inf
     picks = []
     for _ in range(n):
@@ -64,15 +64,17 @@ def recurring(
 @torch.no_grad()
 def tend(templates: Templates, images: Tensor, mask: Tensor, config: SCAEConfig, restart: bool, keep: int = 0) -> None:
     "Restart, or else retire, the templates that these images do not need, all but the first `keep`."
-    relief = relief_of(config.space.encode(images), mask, config)
-    owners, claims = claim(relief, config)
-    real = claims.mass[..., 0] > config.min_area
+    maps = foreground_maps(config.space.encode(images), mask, config)
+    owners, stats = find_regions(maps, config)
+    real = stats.mass[..., 0] > config.min_area
     if not config.search or real.sum() < 50:  # too few to judge by
         return
-    seen, scale = crops(relief, owners, claims, config)[real], claims.scale[..., 0][real]
+    seen = crops(maps, owners, stats, config)[real]
+    scale = stats.scale[..., 0][real]
     n_angles = config.n_angles * (3 if config.whole_parts else 1)  # or a copy half a step round would seem to help
-    misfit = 0.1 - match(seen, views(templates.looks(), crop_side(config), n_angles)).amax((2, 3))
-    spare, kept = spares(misfit, templates.active, config.whole_parts, keep), templates.active.clone()
+    misfit = 0.1 - match(seen, orientations(templates.looks(), crop_side(config), n_angles)).amax((2, 3))
+    spare = spares(misfit, templates.active, config.whole_parts, keep)
+    kept = templates.active.clone()
     kept[spare] = False
     best, user = misfit.where(kept, torch.inf).min(1)
     for index in user.unique().tolist():
