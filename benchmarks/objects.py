@@ -2,50 +2,52 @@
 
 python benchmarks/objects.py [CASE ...] [--minutes M]
 
-A case may end in `:SEED`. `mnist` is also scored on test digits that were turned and scaled. The cases that start with
-`mnist-` take that recipe apart. $SCAE_DATA must hold MNIST/raw and FashionMNIST/raw.
+A case may end in `:SEED`. `mnist` is also scored on test digits that were turned and scaled, and on rows of them. The
+cases that start with `mnist-` try other stages.
+$SCAE_DATA must hold MNIST/raw and FashionMNIST/raw.
 """
 
+import statistics
 import time
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from common import arguments, keep, report, report_quality, trained
+from digit_rows import row_scores
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 import scae_nb as sn
+from scae_nb.analysis.metrics import object_presence
 from scae_nb.analysis.object_scores import kind_scores
 from scae_nb.data.splits import splits
 from scae_nb.data.synthetic.composites import Composites
 from scae_nb.data.synthetic.constellations import constellations, point_error
-from scae_nb.families.scae import SPARSITY_2019
 from scae_nb.scae.objects.discovery import RigidObjects, discover
 from scae_nb.scae.objects.sets import PartSet
 from scae_nb.scae.poses import compose_pose
+from scae_nb.scae.proposals.infer_settings import BY_VIEWS, BY_VOTES
 
-NO_VIEWS = {"object_stage": "voting", "contrast_weight": 0, "batch_size": 128, "lr": 3e-3}
 CLASSES = {
     "mnist": {},
     "fashion-mnist": {"model": "scae-fashion"},
-    "mnist-2019": NO_VIEWS | SPARSITY_2019,
-    "mnist-expected": NO_VIEWS,
-    "mnist-contrast": {"object_stage": "voting"},
-    "mnist-agreement": {"contrast_weight": 0, "agreement_start": 0, "upkeep": False},
-    "mnist-no-features": {"object_features": False},
+    "mnist-clustered": BY_VIEWS | {"agreement_weight": 0.5, "view_clutter": 0.4, "object_width": 64, "n_votes": 6},
+    "mnist-rigid": {"object_stage": "rigid", "contrast_weight": 0, "agreement_weight": 0.5, "n_votes": 6},
     "mnist-paper": {"model": "scae-paper"},
 }
-COMPOSITES = {
-    "composites": {},
-    "composites-signs": {"family": "signs", "vocabulary": 7},
-    "composites-fixed": {"unique": True},
+COMPOSITES = {  # the scenes' options, and the model's settings
+    "composites": ({}, {}),
+    "composites-five": ({"objects": (1, 5)}, {}),
+    "composites-signs": ({"family": "signs", "vocabulary": 7, "objects": (1, 5)}, {}),
+    "composites-fixed": ({"unique": True}, {"binding": "fixed"}),
+    "composites-hough": ({}, BY_VOTES | {"n_classes": 4, "batch_size": 32}),
 }
 SKIES = {"constellations": 0.0, "constellations-noisy": 0.01}
 
 
 def presence(model: sn.SCAE, images: torch.Tensor) -> torch.Tensor:
-    return torch.cat([model.parse(batch, refine=0).objects.presence for batch in images.split(128)])
+    return object_presence(model, sn.read_images(images, like=model), refine=0)
 
 
 def turned(images: torch.Tensor) -> torch.Tensor:
@@ -72,6 +74,8 @@ def classes(case: str, seed: int, minutes: float, run: Path) -> None:
         figures["turned_cluster_accuracy"] = kind_scores(seen, (presence(model, turned(test)), truth))[
             "cluster_accuracy"
         ]
+    if case in ("mnist", "mnist-clustered"):
+        figures |= row_scores(model, seen, test, truth)
     report(case, seed=seed, minutes=minutes, threads=torch.get_num_threads(), steps=learn.train_iter, **figures)
 
 
@@ -80,12 +84,13 @@ def pixels() -> None:
 
 
 def composites(case: str, seed: int, minutes: float, run: Path) -> None:
-    options, binding = COMPOSITES[case], "fixed" if case == "composites-fixed" else "select"
-    model = trained(Composites(8000, **options), minutes, seed=seed, n_objects=12, binding=binding).model.cpu()
+    options, settings = COMPOSITES[case]
+    model = trained(Composites(8000, **options), minutes, seed=seed, n_objects=12, **settings).model.cpu()
     test = Composites(500, seed=1, **options)
     truths = [test.truth(index) for index in range(len(test))]
-    halves = [adjusted_rand_score(each.owners, KMeans(2, n_init=5).fit_predict(each.poses[..., 2])) for each in truths]
-    report_quality(case, model, test, minutes=minutes, nearness_ari=sum(halves) / len(halves))
+    near = [KMeans(len(each.owners.unique()), n_init=5).fit_predict(each.poses[..., 2]) for each in truths]
+    nearness = statistics.mean(adjusted_rand_score(each.owners, groups) for each, groups in zip(truths, near))
+    report_quality(case, model, test, minutes=minutes, nearness_ari=nearness)
     keep(model, test, run)
 
 

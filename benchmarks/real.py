@@ -23,6 +23,7 @@ CASES = {
     "arc": [DATA / "arc/training"],
     "cifar": [DATA / "cifar10-jpeg"],
     "scae-mnist": ["mnist", "--model", "scae-mnist"],
+    "scae-plain": ["mnist", "--model", "scae-plain"],
     "scae-arc": [DATA / "arc/training", "--model", "scae-arc"],
 }
 

@@ -25,8 +25,12 @@ CASES = {
     "many-templates": {},
     "folder": {"family": "signs", "sides": (48, 64), "scales": (0.9, 1.5)},
     "tetrominoes": {},
+    "plain-upright": {"upright": True},
+    "plain-signs": {"upright": True, "family": "signs"},
+    "plain-turned": {},
 }
 SETTINGS = {"sprites": {"template_color": "colored"}, "many-templates": {"n_templates": 48}}
+SETTINGS |= {name: {"model": "scae-plain"} for name in CASES if name.startswith("plain")}
 
 
 def run(case: str, minutes: float, out: Path, proposals: str | None) -> None:

@@ -120,12 +120,12 @@ def metric_names(images: Images, config: SCAEConfig) -> list[str]:
 
 
 def object_presence(model: SCAE, images: Images, refine: int | None = None) -> Float[Tensor, "image object"]:
-    "Each object's presence in each image."
+    "The presence of the first `n_objects` objects in each image."
     refine = refine if model.objects and model.objects.needs_refined_parts else 0
     presence = torch.zeros(len(images), model.config.n_objects)
     for indices, _, scene in model.parse_each(images, refine, 128):
         if scene.objects:
-            presence[indices] = scene.objects.presence.to(presence)
+            presence[indices] = scene.objects.presence[:, : presence.shape[1]].to(presence)
     return presence
 
 

@@ -155,10 +155,10 @@ def _hued(numbers: Tensor) -> Tensor:
 
 def _votes(model: SCAE, scene: Scene, most: int = 32) -> Float[Tensor, "batch 3 height width"]:
     "The likeliest votes, each as its likeliest template in its object's colour, and as opaque as it is probable."
-    assert model.objects is not None and scene.objects is not None
+    assert scene.objects is not None
     probability, index = (each[:, :most] for each in scene.objects.vote_probability.flatten(1).sort(descending=True))
     pose = scene.objects.votes.flatten(1, 2).take_along_dim(index[..., None, None], 1)
-    template = model.objects.layouts.shares().argmax(2).flatten()[index]
+    template = scene.objects.vote_template.flatten(1).gather(1, index)
     alpha, _ = place(model.template_alpha()[template, None], warp_of(pose), scene.canvas)
     colors = _hued(index // scene.objects.votes.shape[2] + 1)
     return torch.einsum("bcv,bv,bvhw->bchw", colors.to(alpha), probability.sqrt(), alpha)

@@ -35,9 +35,8 @@ def _listed(present: Bool[Tensor, "batch capsule"], columns: dict[str, Tensor]) 
 def _objects(scene: Scene, factors: Tensor) -> list[list[dict[str, Any]]]:
     if (objects := scene.objects) is None:
         return [[] for _ in range(len(factors))]
-    found = _listed(
-        objects.presence > 0.5, {"presence": _rounded(objects.presence), "pose": _rounded(objects.pose * factors)}
-    )
+    columns = {"kind": objects.kind, "presence": _rounded(objects.presence), "pose": _rounded(objects.pose * factors)}
+    found = _listed(objects.presence > 0.5, columns)
     for own, owners in zip(found, objects.owner.tolist()):
         for each in own:
             each["parts"] = [part for part, owner in enumerate(owners) if owner == each["capsule"]]

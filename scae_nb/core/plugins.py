@@ -12,10 +12,15 @@ from typing import Any
 # %% ../../nbs/0_core/06_plugins.ipynb #cf8c454d
 PLUGINS: dict[str, Any] = {
     "conv": "scae_nb.scae.trunks:ConvTrunk",
+    "deep-conv": "scae_nb.scae.trunks:DeepConvTrunk",
+    "attention": "scae_nb.scae.proposals.attention:Attention",
+    "paper-parts": "scae_nb.scae.proposals.paper:PaperEncoder",
     "detector": "scae_nb.scae.proposals.wake_sleep:WakeSleepDetector",
     "regions": "scae_nb.scae.proposals.regions:Regions",
     "voting": "scae_nb.scae.objects.capsules:ObjectCapsules",
     "rigid": "scae_nb.scae.objects.discovery:RigidObjects",
+    "hough": "scae_nb.scae.objects.hough:HoughObjects",
+    "paper-objects": "scae_nb.scae.objects.paper:PaperObjects",
     "clustered": "scae_nb.scae.objects.agreement:ClusteredObjects",
     "rigid-clustered": "scae_nb.scae.objects.agreement:RigidClusteredObjects",
 }

@@ -28,12 +28,12 @@ from ..data.sources import conformed
 from .family import Family, Settings
 from ..scae.config import config_class
 from ..scae.model import SCAE
-from ..scae.proposals.infer_settings import BY_VIEWS
+from ..scae.proposals.infer_settings import BY_VIEWS, BY_VOTES
 from ..scae.proposals.search import framed
 from ..scae.templates import Shaded
 from ..training.recipe import SCAERecipe
 
-# %% ../../nbs/6_families/02_scae.ipynb #1303cd70
+# %% ../../nbs/6_families/02_scae.ipynb #d3c39020
 SPARSITY_2019 = {
     "expected_weight": 0,
     "objects_per_image_weight": 2,
@@ -41,18 +41,21 @@ SPARSITY_2019 = {
     "image_entropy_weight": 0.7,
     "batch_entropy_weight": 0.2,
 }
+_REGULARISERS = "center", "compact", "smooth", "shadow", "blend", "presence", "stretch", "depth"
+_LIKELIHOOD_ALONE = {"sigma": (1, 1), "gaussian_start": 0} | {f"{name}_weight": 0 for name in _REGULARISERS}
 _MOSAIC = {"whole_parts": False, "template_size": 12}
 _STROKES = _MOSAIC | {"color": "mono", "part_size": 8, "min_area": 1.3, "tolerance": 0.3, "stretch_weight": 30}
 _NAMES: dict[str, dict[str, Any]] = {
     "scae": {},
-    "scae-mnist": _STROKES | {"n_affine": 10, "n_templates": 24, "n_objects": 30} | BY_VIEWS,
+    "scae-plain": {"proposals": "attention", "trunk": "deep-conv", "width": 64},
+    "scae-mnist": _STROKES | {"n_affine": 12, "n_templates": 24, "n_objects": 30} | BY_VOTES,
     "scae-fashion": _STROKES
     | {"n_affine": 12, "n_templates": 24, "part_size": 10, "contrast": 0.1, "shaded_backdrop": False, "n_objects": 30}
     | BY_VIEWS
     | {"view_angle": 7, "view_warp": 0.13, "view_clutter": 0, "view_flip": True},
-    "scae-paper": _STROKES
-    | {"binding": "fixed", "n_affine": 40, "template_size": 11, "shift": 6, "n_objects": 32, "object_width": 16}
-    | {"width": 32, "n_features": 16, "object_stage": "voting", "contrast_weight": 0}
+    "scae-paper": {"color": "mono", "proposals": "paper-parts", "binding": "fixed", "n_affine": 40, "template_size": 11}
+    | {"shift": 6, "width": 128, "object_stage": "paper-objects", "n_objects": 32, "object_width": 16}
+    | _LIKELIHOOD_ALONE
     | SPARSITY_2019,
     "scae-arc": _MOSAIC
     | {
@@ -90,7 +93,6 @@ def start_from(model: SCAE, sprites: list[Float[Tensor, "4 h w"]]) -> None:
 
 # %% ../../nbs/6_families/02_scae.ipynb #23318a76
 _IN_TURN = "detector", "regions"
-_RECIPE_2019 = {"batch_size": 128, "lr": 3e-5, "optimizer": "rmsprop", "schedule": "flat"}
 _REPORT_PIXELS = 500_000  # which take a few seconds to parse
 
 
@@ -134,8 +136,7 @@ class SCAEs(Family):
         return conformed(images, vars(self.model.config))
 
     def recipe(self, source: Any, n_images: int | None) -> Settings:
-        own = {name: value for stage in self.model.stages for name, value in stage.recipe().items()}
-        return own | _RECIPE_2019 if self.model.name == "scae-paper" else own
+        return {name: value for stage in self.model.stages for name, value in stage.recipe().items()}
 
     def length(self) -> Settings:
         return {"minutes": 2}

@@ -25,7 +25,7 @@ from ..core.history import History, Look
 from ..core.model import Model, model_of
 from ..core.writing import write_whole
 from ..data.migration import PLAN_FILE, unknown_history
-from .build import PRESETS, build, register
+from .build import PRESETS, preset, register
 
 # %% ../../nbs/7_models/02_saving.ipynb #1819b713
 FORMAT_VERSION = 2  # format 1 lacks the detector's settings, whose defaults give its models regions
@@ -63,7 +63,10 @@ def model_bytes(model: Model, notes: Any = None, more: dict[str, Tensor] | None 
 def _blank(name: str, settings: dict[str, Any]) -> Any:
     "A model whose starting weights will be thrown away, and so use up no randomness."
     with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):  # of unused settings, once more
-        return build(name, **settings)
+        kind = preset(name).kind
+        model = kind(kind.Config(**settings))  # what a file does not say has its default, whatever its name now means
+    model.name = name
+    return model
 
 
 def _check_rebuilds(model: Any) -> None:
@@ -116,11 +119,11 @@ def _renamed(name: str) -> str:
 
 
 def _with_object_stage(settings: dict[str, Any]) -> dict[str, Any]:
-    "Format 1 does not name the object stage, which followed from other settings."
+    "Format 1 does not name the object stage, which followed from other settings. Its layouts do not repeat."
     if settings.get("n_objects") and "object_stage" not in settings:
         kinds = {"rigid": settings["whole_parts"] and settings["search"], "clustered": settings["agreement_weight"]}
-        return settings | {"object_stage": "-".join(name for name in kinds if kinds[name]) or "voting"}
-    return settings
+        settings = settings | {"object_stage": "-".join(name for name in kinds if kinds[name]) or "voting"}
+    return {"repeats": False} | settings if settings.get("object_stage") == "rigid" else settings
 
 
 def read_model(path: Path) -> tuple[Model, Any, dict[str, Tensor]]:

@@ -13,8 +13,8 @@ from typing import Annotated, Any, Literal
 from ..core.colors import MAX_COLORS, Color, ColorSpace, Palette, color_space
 from ..core.plugins import name_of_plugin, plugin
 from ..core.settings import Between, Positive, check_fields
-from .objects.settings import ObjectSettings
-from .proposals.settings import DetectorSettings, RegionSettings
+from .objects.settings import HoughSettings, ObjectSettings
+from .proposals.settings import AttentionSettings, DetectorSettings, RegionSettings
 
 # %% ../../nbs/2_scae/03_config.ipynb #d3527602
 _Side = Annotated[int, Between(1)]
@@ -40,9 +40,9 @@ class SharedSettings:
     n_similarity: Annotated[int, Between(0, 64)] = 1  # capsules for the background, each adding one template
 
     # Stages
-    proposals: str = "regions"  # "detector", "regions" or your own class; training chooses from the data
+    proposals: str = "regions"  # "detector", "regions", "attention" or your own class; training chooses from the data
     n_objects: Annotated[int, Between(0, 256)] = 0  # 0 for parts only
-    object_stage: str | None = None  # "rigid", "clustered", "voting" or your own class; None follows the parts
+    object_stage: str | None = None  # "rigid", "hough", "clustered", "voting" or your own; None follows the parts
 
     # Parts
     whole_parts: bool = True  # parts are whole shapes that recur, not patches of something larger
@@ -70,7 +70,7 @@ def config_class(settings: dict[str, Any]) -> type:
 
 
 @dataclass(frozen=True)
-class SCAEConfig(ObjectSettings, DetectorSettings, RegionSettings, SharedSettings):
+class SCAEConfig(HoughSettings, ObjectSettings, DetectorSettings, AttentionSettings, RegionSettings, SharedSettings):
     "The settings of an SCAE."
 
     def __new__(cls, *_: Any, **settings: Any) -> Any:

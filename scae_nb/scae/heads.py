@@ -134,6 +134,9 @@ def best_angle(scores: Float[Tensor, "*batch angle"], noise: float | Tensor | No
     return (best[..., 0] + nudge.clamp(-0.5, 0.5) * (n >= 12)) * math.tau / n
 
 
+_CHOICE_GAIN = 4  # with no search behind them, the template logits must outgrow the noise by themselves
+
+
 class AffineHeads(Heads):
     "Heads for the parts."
 
@@ -141,11 +144,12 @@ class AffineHeads(Heads):
         super().__init__(config, 7, range(config.n_part_templates))
         # A whole shape's region is nearly exact already, and jitter in its pose would blur the template.
         self.step = _POSE_STEP / (6 if config.whole_parts and config.search else 1)
+        self.choice_gain = 1 if config.search else _CHOICE_GAIN
 
     def forward(self, reading: Reading, chance: Chance | None = None) -> Capsules:
         stats, noise = reading.stats, chance.noise if chance else None
         pose, presence, depth, logits, features = self.read(reading.tokens)
-        logits = logits + reading.scores.amax((3, 4))
+        logits = self.choice_gain * logits + reading.scores.amax((3, 4))
         choice = self.choose(logits, chance)
         chosen = choice.argmax(2).clamp_max(reading.scores.shape[2] - 1)
         image, capsule = (torch.arange(n, device=chosen.device) for n in chosen.shape)

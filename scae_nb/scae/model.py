@@ -25,9 +25,9 @@ from ..core.padding import checkable, wipe_padding
 from ..core.plugins import plugin
 from ..data.images import Images
 from .config import SCAEConfig
-from .heads import AffineHeads, Capsules, Chance, SimilarityHeads
+from .heads import Capsules, Chance
 from .mixture import backdrop_of, drawing_of, mix, responsibilities
-from .objects.capsules import Explanation, ObjectCapsules
+from .objects.capsules import Explanation, ObjectStage
 from .objects.sets import PartSet, unit_of
 from .regularisers import off_center, roughness, scatter, stretch
 from .scene import Objects, Scene
@@ -63,7 +63,7 @@ def _trust(capsules: Capsules) -> Float[Tensor, "batch capsule"]:
     usual = (users * misfit[..., None]).sum((0, 1)) / users.sum((0, 1)).clamp_min(1e-3)
     return (1 - misfit / usual[capsules.parts.template].clamp_min(0.1)).exp()
 
-# %% ../../nbs/2_scae/12_model.ipynb #0ec25f80
+# %% ../../nbs/2_scae/12_model.ipynb #7f2a992f
 _MOST_SHARES = 2**29  # two gigabytes
 
 
@@ -84,10 +84,9 @@ class SCAE(Model):
             warn(f"Unused: {listed}. This model has {chosen}.", stacklevel=2)
         stages = config.stages()
         self.encoder: Proposals = stages["proposals"](config)
-        self.affine = AffineHeads(config)
-        self.similarity = SimilarityHeads(config) if config.n_similarity and not self.encoder.draws_backdrop else None
+        self.affine, self.similarity = self.encoder.heads()
         self.templates = Templates(config)
-        self.objects: ObjectCapsules | None = stages["object_stage"](config) if config.n_objects else None
+        self.objects: ObjectStage | None = stages["object_stage"](config) if config.n_objects else None
         self.register_buffer("progress", torch.zeros(()))
 
     @property
@@ -130,12 +129,15 @@ class SCAE(Model):
             with self.precision(self.progress):
                 return self.encoder.own_loss(images, self.shared)
         with self.precision(images):
-            return self._score(*self._accept(images, mask), crowd)
+            images, mask = self._accept(images, mask)
+            framed, seen, corner = self.encoder.framed(images, mask, random=self.training)
+            result = self._score(framed, seen, crowd)
+        return result if corner is None else replace(result, scene=result.scene.cropped(corner, mask))
 
     def _score(self, images: Tensor, mask: Tensor, crowd: tuple[Tensor, Tensor] | None) -> Result:
         config = self.config
         chance = Chance(self._annealed(config.noise), self._annealed(config.temperature)) if self.training else None
-        scene, capsules, crisp = self.encoder.propose(images, mask, self.shared, chance)
+        scene, capsules, crisp, own_terms = self.encoder.propose(images, mask, self.shared, chance)
         with full_precision(images.device):
             sigma = self._annealed(config.sigma)
             pixels = mask.sum((1, 2))
@@ -165,14 +167,18 @@ class SCAE(Model):
         if isinstance(self.templates.painter, Shaded):
             brightness = self.templates.painter(self.templates.color_logits()[: len(alpha), 0], alpha.new_ones(()))
             terms["shadow"] = config.shadow_weight * (alpha * (1 - brightness).square()).mean()
+        terms |= own_terms
         terms |= {name: plugin(name)(self, scene, images) for name in config.terms}
         if self.objects is not None:
-            own, glance = self.part_set(scene), None
+            own = self.part_set(scene, images)
             if self.objects.uses_views() and self.training:
                 crowd = self._accept(*crowd) if crowd else (images, mask)
-                glance, viewed = self.objects.with_views(own, *crowd, partial(self._parts_in, chance), self.progress)
+                explanation, viewed = self.objects.with_views(
+                    own, *crowd, partial(self._parts_in, chance), self.progress
+                )
                 terms |= viewed
-            explanation = self.objects(own, glance)
+            else:
+                explanation = self.objects(own)
             scene.objects = self._in_pixels(explanation, scene)
             terms |= {name: term / pixels.float().mean() for name, term in explanation.terms.items()}
         return Result(torch.stack(list(terms.values())).sum(), terms, likelihood.sum((1, 2)) / pixels, scene)
@@ -187,7 +193,10 @@ class SCAE(Model):
         if not isinstance(images, Tensor):
             images, own_mask, factor = self.batch_of(images)
             mask = own_mask if mask is None else torch.as_tensor(mask)
-        return replace(self._parse(*self._accept(images, mask), effort), config=self.config, factor=factor)
+        images, mask = self._accept(images, mask)
+        framed, seen, corner = self.encoder.framed(images, mask, random=False)
+        scene = self._parse(framed, seen, effort)
+        return replace(scene if corner is None else scene.cropped(corner, mask), config=self.config, factor=factor)
 
     def parse_each(
         self, images: Images, refine: int | None = None, size: int = 64
@@ -232,9 +241,9 @@ class SCAE(Model):
         "Each template's opacity: the parts', then the background's."
         return self.templates.alpha()
 
-    def part_set(self, scene: Scene) -> PartSet:
-        "All that the object stage sees of a scene."
-        return PartSet.of(scene, self.template_alpha(), self.config)
+    def part_set(self, scene: Scene, images: Tensor | None = None) -> PartSet:
+        "All that the object stage sees of a scene. Some stages need its `images` too."
+        return PartSet.of(scene, self.template_alpha(), self.config, images)
 
     def settings(self) -> dict[str, Any]:
         return self.config.used() | {f"{name} (unused)": value for name, value in self.config.unused().items()}
@@ -253,11 +262,11 @@ class SCAE(Model):
     def _parts_in(self, chance: Chance | None, images: Tensor, mask: Tensor) -> PartSet:
         return self.part_set(self.encoder.propose(images, mask, self.shared, chance).scene)
 
-    def _with_objects(self, scene: Scene) -> Scene:
+    def _with_objects(self, scene: Scene, images: Tensor) -> Scene:
         if self.objects is None:
             return scene
         with evaluating(self.objects):
-            return replace(scene, objects=self._in_pixels(self.objects(self.part_set(scene)), scene))
+            return replace(scene, objects=self._in_pixels(self.objects(self.part_set(scene, images)), scene))
 
     def _in_pixels(self, explanation: Explanation, scene: Scene) -> Objects:
         objects, unit = explanation.objects, unit_of(scene, self.config)

@@ -163,7 +163,11 @@ class SCAELearner(ImageLearner):
         names = metric_names(self.dls.valid.dataset, model.config)
         self.metrics = [ValueMetric(partial(measure.scores.get, name), name) for name in names]
         on_gpu = self.dls.device.type == "cuda"
-        if model.encoder.can_replay and not model.config.terms and (not on_gpu or triton_works()):
+        if (
+            all(stage.can_replay for stage in model.stages)
+            and not model.config.terms
+            and (not on_gpu or triton_works())
+        ):
             self.loss_of = model, self.loss_func, loss_of  # the plain forms, and a user's terms, may wait for the GPU
 
     def answer(self, image: Images) -> tuple[Any, ...]:

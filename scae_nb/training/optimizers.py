@@ -19,10 +19,12 @@ from .recipe import Recipe
 # %% ../../nbs/8_training/08_optimizers.ipynb #6560ce1f
 def _plain(recipe: Recipe) -> Callable[..., torch.optim.Optimizer]:
     if recipe.optimizer == "adam":
-        return partial(torch.optim.AdamW, betas=(recipe.momentum, 0.99), weight_decay=0.0, fused=True)
+        return partial(
+            torch.optim.AdamW, betas=(recipe.momentum, 0.99), eps=recipe.epsilon, weight_decay=0.0, fused=True
+        )
     if recipe.optimizer == "sgd":
         return partial(torch.optim.SGD, momentum=recipe.momentum, fused=True)
-    return partial(torch.optim.RMSprop, alpha=0.9, momentum=recipe.momentum, foreach=True)
+    return partial(torch.optim.RMSprop, alpha=0.9, eps=recipe.epsilon, momentum=recipe.momentum, foreach=True)
 
 
 def parameter_groups(part: nn.Module | None, model: nn.Module) -> list[list[nn.Parameter]]:

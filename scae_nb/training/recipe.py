@@ -23,6 +23,7 @@ class Recipe:
     schedule: Literal["one-cycle", "flat"] = "one-cycle"  # "one-cycle" or "flat", for `scae train`
     cuts: tuple[Annotated[float, Between(0, 1)], ...] = ()  # shares of a flat run at which the rate falls tenfold
     momentum: Annotated[float, Between(0, 0.999)] = 0.9  # for Adam, the decay of its first moment
+    epsilon: Annotated[float, Between(1e-16)] = 1e-8  # added to the divisor of Adam and of RMSProp
     weight_decay: Annotated[float, Between(0)] = 0.0  # on all weights but an SCAE's templates
     bfloat16: bool | None = None  # for training steps; None uses it where it is quicker
     compile: bool = False  # on a GPU, pass steps through `torch.compile`, which first takes a minute or two

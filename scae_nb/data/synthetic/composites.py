@@ -34,12 +34,16 @@ def _layout(rng: np.random.Generator, n: int) -> Array:
 
 # %% ../../../nbs/1_data/synthetic/03_composites.ipynb #2c5b4771
 class Composites(Shapes):
-    "Scenes of two objects. In their `truth`, the instances are the parts, and `owners` gives each part's object."
+    "Scenes of objects. In their `truth`, the instances are the parts, and `owners` gives each part's object."
 
     composite = True
 
     def __init__(self, n: int, color: Color = "rgb", seed: int = 0, *, vocabulary: int = 0, **options: Any) -> None:
-        options = {"sides": (60, 68), "scales": (0.75, 1.0), "overlap": 0.15, **options}
+        most = options.setdefault("objects", (2, 2))[1]
+        side = round(64 * (max(most, 2) / 2) ** 0.5)  # so that each object has the same room
+        options = {"sides": (side - 4, side + 4), "scales": (0.75, 1.0), "overlap": 0.15, **options}
+        if options.get("unique") and options["objects"] != (2, 2):
+            raise ValueError(f"With unique=True a scene holds two objects, not {options['objects']}.")
         super().__init__(n, color, seed, **options)
         rng = np.random.default_rng(vocabulary)
         first, second = (rng.permutation(len(self.shape_names)) for _ in range(2))
@@ -50,13 +54,14 @@ class Composites(Shapes):
 
     def _draw(self, rng: np.random.Generator) -> tuple[Tensor, Truth]:
         height, width = rng.integers(*self.sides, size=2, endpoint=True).tolist()
-        kinds = rng.integers(4, size=2)
-        kinds[1] = kinds[0] ^ 1 if self.unique else kinds[1]  # kinds 0 and 1 share no shape, and nor do 2 and 3
+        kinds = rng.integers(4, size=rng.integers(*self.objects, endpoint=True))
+        if self.unique:
+            kinds[1] = kinds[0] ^ 1  # kinds 0 and 1 share no shape, and nor do 2 and 3
         pile = Pile(height, width, self.overlap)
         owners = list[int]()
         for owner, (shapes, layout) in enumerate(self.kinds[kind] for kind in kinds):
             for _ in range(300):
-                pose = random_pose(rng, self.scales, height, width)
+                pose = random_pose(rng, self.scales, height, width, self.upright)
                 poses = pose[:, :2] @ layout + pose * [0, 0, 1]
                 room = np.minimum(poses[..., 2], [width, height] - poses[..., 2]).min()
                 if room >= np.linalg.norm(pose[0, :2]) and pile.add(self.sprite_of[shapes], shapes, poses):

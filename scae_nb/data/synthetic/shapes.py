@@ -135,11 +135,11 @@ def _place(sprite: NDArray[np.uint8], pose: Array, height: int, width: int) -> N
     return np.asarray(Image.fromarray(sprite).transform(canvas, Image.Transform.AFFINE, backwards))
 
 
-def random_pose(rng: np.random.Generator, scales: tuple[float, float], height: int, width: int) -> Array:
-    "Any angle, either flip, a scale in this range, and a place on the canvas."
+def random_pose(rng: np.random.Generator, scales: tuple[float, float], height: int, width: int, upright: bool) -> Array:
+    "A scale in this range, a place on the canvas, and unless it is `upright`, any angle and either flip."
     radius = _RADIUS * rng.uniform(*scales)
-    angle = rng.uniform(0, 2 * np.pi)
-    flip = 2 * rng.integers(2) - 1
+    angle = 0 if upright else rng.uniform(0, 2 * np.pi)
+    flip = 1 if upright else 2 * rng.integers(2) - 1
     x, y = (rng.uniform(min(radius, side / 2), max(side - radius, side / 2)) for side in (width, height))
     cos, sin = radius * np.cos(angle), radius * np.sin(angle)
     return np.array([[flip * cos, -sin, x], [flip * sin, cos, y]])
@@ -194,6 +194,7 @@ class Shapes(Scenes):
         one_color: bool = False,  # give all objects of a scene the same colour
         family: Literal["blocks", "signs"] = "blocks",
         n_colors: int = 10,  # for categorical scenes
+        upright: bool = False,  # neither turn nor mirror the shapes
     ) -> None:
         check_names([family], FAMILIES, "family")
         check_names(
@@ -211,6 +212,7 @@ class Shapes(Scenes):
         super().__init__(n, seed, color_space(color, n_colors))
         self.sides, self.objects, self.scales, self.overlap = sides, objects, scales, overlap
         self.sprites, self.unique, self.background, self.one_color = sprites, unique, background, one_color
+        self.upright = upright
         self.shape_names = list(FAMILIES[family])
         outlines = np.stack([_outline(corners) for corners in FAMILIES[family].values()])
         self.outlines = torch.tensor(outlines)  # each shape's mask on [-1, 1]²
@@ -237,7 +239,8 @@ class Shapes(Scenes):
         pile = Pile(height, width, self.overlap)
         for shape in rng.choice(len(self.sprite_of), rng.integers(*self.objects, endpoint=True), not self.unique):
             for _ in range(100):  # an object that finds no room is left out
-                if pile.add([self.sprite_of[shape]], [shape], [random_pose(rng, self.scales, height, width)]):
+                pose = random_pose(rng, self.scales, height, width, self.upright)
+                if pile.add([self.sprite_of[shape]], [shape], [pose]):
                     break
         return self._paint(rng, pile)
 

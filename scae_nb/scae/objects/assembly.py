@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
+from ...core.padding import checkable
 from .sets import PartSet
 from .votes import Layouts, signature
 from ..poses import chain
@@ -65,7 +66,9 @@ class Guesses(NamedTuple):
     inliers: Float[Tensor, "batch object guess place"]
 
 
-def guess(plans: Plans, parts: PartSet, symmetry: Float[Tensor, "template 2 2"], slack: float) -> Guesses:
+def guess(
+    plans: Plans, parts: PartSet, symmetry: Float[Tensor, "template 2 2"], slack: float, repeats: bool = False
+) -> Guesses:
     "How well each place of each plan is filled, under each guess."
     there, centers = parts.presence > 0.5, parts.pose[..., 2]
     apart = (centers[:, None] - centers[:, :, None]).norm(dim=3).where(there[:, None], torch.inf)
@@ -96,11 +99,12 @@ def guess(plans: Plans, parts: PartSet, symmetry: Float[Tensor, "template 2 2"],
     inliers = logits.clamp_min(-30).exp() * paired[..., None, None, None]
     best = near.gather(2, best.flatten(2)).view_as(best)
     best, inliers = (each.flatten(1, 3).transpose(1, 2) for each in (best, inliers))
-    kept = (inliers * plans.probability[:, None]).sum(3).argsort(dim=2, descending=True, stable=True)[..., :_KEPT]
+    order = (inliers * plans.probability[:, None]).sum(3).argsort(dim=2, descending=True, stable=True)
+    kept = order[..., : max(_KEPT, 2 * there.shape[1]) if repeats else _KEPT]  # a square has two for each corner
     pose = chain(pose[image, kept], to_anchors[:, None, None])[..., 0, :, :]
     return Guesses(pose, *(each.take_along_dim(kept[..., None], 2) for each in (best, inliers)))
 
-# %% ../../../nbs/2_scae/objects/05_assembly.ipynb #21a96f35
+# %% ../../../nbs/2_scae/objects/05_assembly.ipynb #d134a900
 PRICE = 1.5
 
 
@@ -112,23 +116,34 @@ class Assembly(NamedTuple):
     taken: Bool[Tensor, "batch part"]
 
 
-def assemble(plans: Plans, parts: PartSet, guesses: Guesses) -> Assembly:
-    "Take the best guess, again and again, with each object and each part used once."
-    batch, n_objects, n_guesses, _ = guesses.part.shape
+def assemble(plans: Plans, parts: PartSet, guesses: Guesses, repeats: bool = False) -> Assembly:
+    "Take the best guess, again and again. Each part is used once, and without `repeats` so is each plan."
+    batch, n_plans, n_guesses, _ = guesses.part.shape
     image = torch.arange(batch, device=parts.pose.device)
     weight = plans.probability[:, None]
-    gain = weight.new_zeros(batch, n_objects)
     taken = torch.zeros_like(parts.presence, dtype=torch.bool)
+    n_pairs = taken.shape[1] // 2
+    copies = max(n_pairs, 1) if repeats else 1
+    gain = weight.new_zeros(batch, copies * n_plans)
     chosen = torch.zeros_like(gain, dtype=torch.int64)  # an absent object keeps its best try
-    for _ in range(min(n_objects, taken.shape[1] // 2)):
+    uses = chosen.new_zeros(batch, n_plans)
+    for _ in range(min(copies * n_plans, n_pairs)):
         inliers = guesses.inliers * ~taken.gather(1, guesses.part.flatten(1)).view_as(guesses.part)
         offers = ((2 * inliers - 1) * weight).sum(3) - PRICE
-        best, index = offers.where((gain == 0)[..., None], 0).flatten(1).max(1)
+        best, index = offers.where((uses < copies)[..., None], 0).flatten(1).max(1)
+        found = (best > 0)[:, None]
+        if checkable(found) and not found.any():
+            break
         winner, option = index // n_guesses, index % n_guesses
-        wins = F.one_hot(winner, n_objects).bool() & (best > 0)[:, None]
-        gain, chosen = torch.where(wins, best[:, None], gain), torch.where(wins, option[:, None], chosen)
-        filled = (inliers[image, winner, option] * plans.probability[winner] > 0.3) & (best > 0)[:, None]
-        taken = taken | (F.one_hot(guesses.part[image, winner, option], taken.shape[1]).bool() & filled[..., None]).any(
-            1
-        )
-    return Assembly(gain, guesses.pose.take_along_dim(chosen[..., None, None, None], 2)[:, :, 0], taken)
+        slot = winner + n_plans * uses[image, winner]
+        wins = (slot[:, None] == torch.arange(gain.shape[1], device=slot.device)) & found
+        gain = torch.where(wins, best[:, None], gain)
+        chosen = torch.where(wins, option[:, None], chosen)
+        uses = uses + F.one_hot(winner, n_plans) * found
+        filled = (inliers[image, winner, option] * plans.probability[winner] > 0.3) & found
+        members = F.one_hot(guesses.part[image, winner, option], taken.shape[1]).bool()
+        taken = taken | (members & filled[..., None]).any(1)
+    if checkable(uses) or not torch.is_grad_enabled():  # only a training step must never wait for a GPU
+        copies = max(int(uses.max()), 1)
+    slots = torch.arange(copies * n_plans, device=image.device)
+    return Assembly(gain[:, slots], guesses.pose[image[:, None], slots % n_plans, chosen[:, slots]], taken)

@@ -40,7 +40,7 @@ def candidate(parts: PartSet, free: Bool[Tensor, "batch part"], most: int) -> Pl
     shares = F.one_hot(template[near], len(parts.alpha)).to(pose)
     return Plans(pose[None, places], (~spare).to(pose)[None], shares[None, places])
 
-# %% ../../../nbs/2_scae/objects/06_discovery.ipynb #8008b6b3
+# %% ../../../nbs/2_scae/objects/06_discovery.ipynb #0f0b4a69
 _CANDIDATES = 36
 _WORTH = 0.015  # the gain for each image that a layout must add
 
@@ -49,9 +49,9 @@ def _swapped(old: tuple[Tensor, ...], new: tuple[Tensor, ...], index: int, axis:
     return [each.select_scatter(other.select(axis, 0), axis, index) for each, other in zip(old, new)]
 
 
-def _trimmed(plan: Plans, parts: PartSet, symmetry: Tensor, slack: float) -> tuple[Plans, Guesses]:
+def _trimmed(plan: Plans, parts: PartSet, symmetry: Tensor, config: SCAEConfig) -> tuple[Plans, Guesses]:
     "A candidate without the places that stay empty where it is found, and its guesses."
-    guesses = guess(plan, parts, symmetry, slack)
+    guesses = guess(plan, parts, symmetry, config.slack, config.repeats)
     filled = guesses.inliers[:, 0, 0]
     found = ((2 * filled - 1) * plan.probability).sum(1) > PRICE
     usual = (filled[found] > 0.5).sum(0) > (found.sum() / 2).clamp_min(2)  # a candidate always fits its own image
@@ -74,16 +74,16 @@ def discover(layouts: Layouts, parts: PartSet, config: SCAEConfig) -> None:
     layouts.symmetry.copy_(symmetry_means(parts.alpha))
     plans = Plans.of(layouts, config.n_votes)
     there = parts.presence > 0.5
-    guesses = guess(plans, parts, layouts.symmetry, config.slack)
+    guesses = guess(plans, parts, layouts.symmetry, config.slack, config.repeats)
 
     def worth(plans: Plans, guesses: Guesses) -> float:
-        return float(assemble(plans, parts, guesses).gain.sum(1).mean())
+        return float(assemble(plans, parts, guesses, config.repeats).gain.sum(1).mean())
 
     def without(index: int) -> Plans:
         return plans._replace(probability=plans.probability.index_fill(0, parts.template.new_tensor(index), 0))
 
     def weakest() -> int:
-        used = assemble(plans, parts, guesses).gain.any(0)
+        used = assemble(plans, parts, guesses, config.repeats).gain[:, : config.n_objects].any(0)
         if not used.all():
             return int(used.byte().argmin())
         return max(range(len(used)), key=lambda index: worth(without(index), guesses))
@@ -92,11 +92,11 @@ def discover(layouts: Layouts, parts: PartSet, config: SCAEConfig) -> None:
     for turn in range(_CANDIDATES):
         if stale:
             index = weakest()
-            untaken = there & ~assemble(plans, parts, guesses).taken
+            untaken = there & ~assemble(plans, parts, guesses, config.repeats).taken
             stale = False
         free = untaken if turn % 3 else there
         if (free.sum(1) > 1).any():
-            plan, own = _trimmed(candidate(parts, free, plans.pose.shape[1]), parts, layouts.symmetry, config.slack)
+            plan, own = _trimmed(candidate(parts, free, plans.pose.shape[1]), parts, layouts.symmetry, config)
             trial = Plans(*_swapped(plans, plan, index, 0)), Guesses(*_swapped(guesses, own, index, 1))
             if (better := worth(*trial)) > value + _WORTH:
                 value, (plans, guesses), stale = better, trial, True
@@ -105,7 +105,7 @@ def discover(layouts: Layouts, parts: PartSet, config: SCAEConfig) -> None:
         if (rest := worth(without(index), guesses)) > value - _WORTH:
             value, plans, layouts.presence[index] = rest, without(index), -8
 
-# %% ../../../nbs/2_scae/objects/06_discovery.ipynb #840bb589
+# %% ../../../nbs/2_scae/objects/06_discovery.ipynb #814fa49f
 def _discover(upkeep: Upkeep, images: Images) -> None:
     model = upkeep.model
     parts = model.part_set(model.parse(*next(upkeep.fresh(images, 192)), refine=0))
@@ -123,7 +123,10 @@ class RigidObjects(ObjectCapsules):
         return [Chore("discover", times, _discover, 10)] if upkeep.learns else []
 
     def locate(self, parts: PartSet, logits: Tensor) -> tuple[Tensor, Tensor]:
-        with torch.no_grad(), full_precision(logits.device):
-            plans = Plans.of(self.layouts, self.config.n_votes)
-            gain, pose, _ = assemble(plans, parts, guess(plans, parts, self.layouts.symmetry, self.config.slack))
+        config = self.config
+        with full_precision(logits.device):  # plans and parts are detached, so no gradient passes
+            plans = Plans.of(self.layouts, config.n_votes)
+            guesses = guess(plans, parts, self.layouts.symmetry, config.slack, config.repeats)
+            gain, pose, _ = assemble(plans, parts, guesses, config.repeats)
+        logits = logits.repeat(1, gain.shape[1] // config.n_objects)
         return (logits / 4).tanh() + torch.where(gain > 0, 3 + 2 * gain, -8), pose

@@ -38,14 +38,16 @@ class PartSet(NamedTuple):
     pose: Float[Tensor, "batch part 2 3"]  # in units of about half an image
     features: Float[Tensor, "batch part feature"]
     alpha: Float[Tensor, "template h w"]
+    source: tuple[Tensor, Scene] | None = None  # the images, and the scene that the parts are from
 
     @staticmethod
-    def of(scene: Scene, alpha: Tensor, config: SCAEConfig) -> "PartSet":
+    def of(scene: Scene, alpha: Tensor, config: SCAEConfig, images: Tensor | None = None) -> "PartSet":
         "A scene's affine capsules. The background belongs to no object."
         parts = scene.parts.map(lambda each: each[:, : each.shape[1] - config.n_similarity])
         pose = parts.pose.detach() / unit_of(scene, config)
         alpha = alpha[: config.n_part_templates].detach()
-        return PartSet(parts.presence.detach(), parts.template, pose, parts.features, alpha)
+        source = None if images is None else (images, scene)
+        return PartSet(parts.presence.detach(), parts.template, pose, parts.features, alpha, source)
 
     @staticmethod
     def of_points(points: Float[Tensor, "batch part 2"], presence: Tensor) -> "PartSet":

@@ -95,7 +95,7 @@ class Votes(NamedTuple):
 def support(votes: Votes, parts: PartSet, layouts: Layouts) -> Float[Tensor, "batch object part"]:
     "Each object's term in each part's likelihood."
     sign, forms = (ellipse, ink_covariance(parts.alpha)) if layouts.by_ink else (signature, layouts.symmetry)
-    shares = layouts.shares()
+    shares = layouts.shares().repeat(votes.pose.shape[1] // len(layouts.pose), 1, 1)  # for layouts that repeat
     seen = sign(parts.pose, forms[parts.template])
     means = sign(votes.pose, torch.tensordot(shares.detach(), forms, 1))
     peak = votes.log_probability - 3 * (math.tau * votes.spread**2).log()

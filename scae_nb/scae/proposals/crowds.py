@@ -17,7 +17,7 @@ from torch import Tensor
 from ...core.padding import by_size, pad_images
 from ..config import SCAEConfig
 from .flood_fill import ForegroundMaps, foreground_maps
-from ..scene import Parts, Scene
+from ..scene import Objects, Parts, Scene
 
 # %% ../../../nbs/2_scae/proposals/08_crowds.ipynb #e44baba5
 Parser = Callable[[Tensor, Tensor, int], Scene]  # of images, their mask and a number of capsules
@@ -91,5 +91,9 @@ def joined(scenes: list[Scene], canvas: tuple[int, int], config: SCAEConfig) -> 
     n = max(each.parts.pose.shape[1] for each in scenes) - config.n_similarity
     scenes = [widened(each, n, config) for each in scenes]
     parts = Parts.cat(*(each.parts for each in scenes), axis=0)
-    objects = scenes[0].objects and scenes[0].objects.cat(*(each.objects for each in scenes[1:]), axis=0)
-    return Scene(parts, torch.cat([each.size for each in scenes]), canvas, objects)
+    size = torch.cat([each.size for each in scenes])
+    if not (found := [each.objects for each in scenes if each.objects]):
+        return Scene(parts, size, canvas)
+    most = max((each.kind for each in found), key=Tensor.numel)
+    objects = [each.widened(most.shape[1], int(most.max()) + 1) for each in found]
+    return Scene(parts, size, canvas, Objects.cat(*objects, axis=0))

@@ -7,7 +7,6 @@ __all__ = ['HIDING', 'PRACTICE', 'looks_of', 'Sight', 'Detector']
 
 # %% ../../../nbs/2_scae/proposals/20_detector.ipynb #54a9384c
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +20,7 @@ from ...core.kernels import Array
 from ...core.model import evaluating, full_precision
 from ...core.padding import pad_images, size_of
 from ..config import SCAEConfig
-from ..heads import Capsules, Chance, Reading, RegionStats
+from ..heads import AffineHeads, Capsules, Chance, Reading, RegionStats
 from ..poses import compose_pose
 from .backdrops import Picture
 from .dreams import Memory, Parse
@@ -42,7 +41,7 @@ from .selection import Judge, refined
 from .settings import DetectorSettings
 from .voting import UNet, Votes, grouped, inputs_of, voted_frames, votes_of
 from ..scene import MaskedParts, Parts, Scene, backdrop_pose
-from ..stages import Proposals, Proposed, Shared
+from ..stages import Proposals, Proposed, Shared, WithObjects
 from ..templates import Templates
 from ..trunks import transformer
 
@@ -104,7 +103,9 @@ PRACTICE = 100  # steps of training, before which the network's votes are worse 
 class Detector(Proposals):
     "A learned detector, for images of any size with any number of parts."
 
-    Settings, draws_backdrop, tints_templates, validation_pixels = DetectorSettings, True, False, 120_000
+    Settings = DetectorSettings
+    tints_templates = False
+    validation_pixels = 120_000
     stills: Tensor
     usual: Tensor  # a part's area
     tint: Tensor
@@ -129,6 +130,9 @@ class Detector(Proposals):
     def opaque(self) -> bool:
         "Whether parts hide their backdrop and each other, as sprites do. Ink, stain and glow only add to them."
         return not self.config.soft_edges
+
+    def heads(self) -> tuple[AffineHeads, None]:
+        return AffineHeads(self.config), None  # a scene brings a picture of its backdrop
 
     def backdrops(self) -> Tensor:
         return self.stills
@@ -289,9 +293,7 @@ class Detector(Proposals):
         parts = masked(parts.map(lambda each: each.cpu()), regions, sight.image.coverage, alphas, side, self.opaque)
         return parts.map(lambda each: each.to(pixels.device)), sight.image.backdrop
 
-    def parse(
-        self, images: Tensor, mask: Tensor, shared: Shared, effort: int, with_objects: Callable[[Scene], Scene]
-    ) -> Scene:
+    def parse(self, images: Tensor, mask: Tensor, shared: Shared, effort: int, with_objects: WithObjects) -> Scene:
         with full_precision(images.device):
             found, backdrops = zip(*(self._parse_one(pixels, shared, effort) for pixels in self._each(images, mask)))
-        return with_objects(_scene(list(found), list(backdrops), mask, self.config))
+        return with_objects(_scene(list(found), list(backdrops), mask, self.config), images)
