@@ -1,109 +1,123 @@
-"""What each idea buys: the default RGB shapes with one idea switched off, after the same 1,000 steps.
+"""What each idea buys: a model with one idea replaced, beside the whole one after the same steps.
 
-python benchmarks/ablations.py [CASE ...]
+python benchmarks/ablations.py [MODEL[/DATA[/VARIANT]] ...] [--seeds 0 1 2] [--out FOLDER]
 
-A case may end in `:SEED`. Variants that no user would want are patched in here, and are not settings.
+Each result is kept in FOLDER, so several processes may share the work, and the last one prints the whole table.
+Variants that no user would want are patched in by variants.py, and are not settings.
 """
 
-from contextlib import ExitStack
+import argparse
+import json
+import statistics
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
 import torch
 import torch.nn.functional as F
-from common import arguments, keep, report_quality
+from common import report
 from PIL import Image, ImageDraw
-from safetensors.torch import load_file
-from torch import nn
+from safetensors.torch import load_file, save_file
+from variants import PATCHES, SETTINGS
 
 import scae_nb as sn
 from scae_nb.analysis.pictures import rows
-from scae_nb.scae import heads
-from scae_nb.scae import model as whole
-from scae_nb.scae.proposals import fitting, regions, search, upkeep
-from scae_nb.scae.templates import Templates
 from scae_nb.training.runs import fit
 
-_PAINT, _ENCODE, _BACKGROUND = Templates.forward, regions.Regions.forward, heads.SimilarityHeads.forward
-
-
-def unmirrored(*arguments):
-    """Views in which the mirrored ones match nothing."""
-    views = search.orientations(*arguments)
-    views[:, 1] = 10
-    return views
-
-
-def clear_pixels_vote(self, choice, color):
-    """Alpha adds to the log weight, instead of its log: a clear texel keeps 1/e of an opaque one's weight."""
-    sprites = _PAINT(self, choice, color)
-    return torch.cat([(sprites[..., :1, :, :] - 1).exp(), sprites[..., 1:, :, :]], -3)
-
-
-def static_background(self, ground, chance=None):
-    """The same background for every image."""
-    color = torch.full_like(ground.color, 0.125)
-    return _BACKGROUND(self, ground._replace(tokens=torch.zeros_like(ground.tokens), color=color), chance)
-
-
-def no_transformer(self, *arguments):
-    self.transformer = nn.Identity()
-    return _ENCODE(self, *arguments)
-
-
-def one_sided(*arguments):
-    """Views for the search at prediction time, in which the mirrored ones are blank."""
-    return search.orientations(*arguments) * torch.tensor([1, 0]).view(2, 1, 1, 1, 1)
-
-
-PATCHES = {
-    "flip": [
-        (regions, "orientations", unmirrored),
-        (upkeep, "orientations", unmirrored),
-        (fitting, "orientations", one_sided),
-    ],
-    "softplus-scale": [(heads, "softplus_scale", lambda logits: (logits + 3).sigmoid())],
-    "corrected-mixing": [(Templates, "forward", clear_pixels_vote)],
-    "similarity-capsules": [(heads.SimilarityHeads, "forward", static_background)],
-    "transformer": [(regions.Regions, "forward", no_transformer)],
-    "gumbel-presence": [(heads, "gumbel_sigmoid", lambda logits, temperature: logits.sigmoid())],
-    "trust": [(whole, "_trust", lambda capsules: torch.ones_like(capsules.misfit))],
+SMALL = {"upright": True, "sides": (28, 28), "objects": (1, 2), "scales": (0.7, 1.0)}
+DATA = {
+    "pairs": SMALL,
+    "mirrored": SMALL | {"objects": (1, 1)},  # half of these images are mirrored
+    "sizes": SMALL | {"objects": (1, 1), "scales": (0.5, 1.7)},
+    "shapes": {},
 }
-SETTINGS = {
-    "nothing": {},
-    "search": {"search": False},
-    "gaussian-start": {"gaussian_start": 0},
-    "center": {"center_weight": 0},
-    "compact": {"compact_weight": 0},
-    "smooth": {"smooth_weight": 0},
-    "upkeep": {"upkeep": False},
-    "blend": {"blend_weight": 0},
+PLAIN = {"model": "scae-plain", "width": 32, "n_affine": 3, "part_size": 16, "template_size": 16}
+MODELS = {  # settings, and epochs of 8,000 scenes
+    "plain": (PLAIN, 3),
+    "detector": ({"proposals": "detector"}, 1),
+    "regions": ({"proposals": "regions"}, 2),
 }
+ON_PAIRS = "uniform-presence soft-binding mlp clear-pixels-vote static-background derived-alpha flat-start"
+CASES = {
+    "plain/pairs": f"whole {ON_PAIRS} no-center no-compact no-smooth no-shadow no-spread",
+    "plain/mirrored": "whole signed-scale",
+    "plain/sizes": "whole sigmoid-scale",
+    "detector/shapes": "whole signed-scale sigmoid-scale mlp",
+    "regions/shapes": "whole no-search no-flip no-upkeep no-blend no-trust",
+}
+METRICS = "template_iou", "psnr", "ari_fg", "count_accuracy", "raw_psnr", "raw_ari_fg", "raw_count_accuracy"
 
 
-def sheet(out: Path) -> None:
-    """One picture of the templates of each case that has been run."""
-    runs = [run for name in (*SETTINGS, *PATCHES) if (run := out / f"without-{name}").exists()]
-    picture = Image.new("RGB", (990, 72 * len(runs)), "white")
-    for row, run in enumerate(runs):
-        weights = load_file(run / "model.safetensors")  # a patched model need not load as an SCAE
-        alphas = weights["templates.logits"][:-1, 0][weights["templates.active"]].sigmoid()
-        picture.paste(rows([F.interpolate(alphas[:, None], 64, mode="bilinear")], zoom=1), (170, 72 * row))
-        ImageDraw.Draw(picture).text((4, 72 * row + 26), run.name.replace("-", " "), "black", font_size=13)
+def scenes(data: str, n: int, seed: int):
+    drawn = sn.shapes(n, seed=seed, **DATA[data])
+    if data != "mirrored":
+        return drawn
+    return torch.stack([image.flip(2) if index % 2 else image for index, image in enumerate(drawn)])
+
+
+@contextmanager
+def patched(variant: str):
+    with ExitStack() as patches:
+        for target in PATCHES.get(variant, []):
+            patches.enter_context(patch.object(*target))
+        yield
+
+
+def score(model: sn.SCAE, case: str, seed: int, out: Path) -> None:
+    test = scenes(case.split("/")[1], 200, seed=1)
+    figures = sn.evaluate(model, test)
+    if model.config.refine:
+        figures |= {f"raw_{name}": value for name, value in sn.evaluate(model, test, 0).items()}
+    name = f"{case.replace('/', '_')}_{seed}"
+    figures = report(case, seed=seed, **{key: figures[key] for key in METRICS if key in figures})
+    (out / f"{name}.json").write_text(json.dumps(figures))
+    save_file({"alpha": model.template_alpha()[:-1].detach().contiguous()}, out / f"{name}.safetensors")
+
+
+def run(case: str, seed: int, out: Path) -> None:
+    kind, data, variant = case.split("/")
+    settings, epochs = MODELS[kind]
+    with patched(variant):
+        learn = sn.learner(scenes(data, 8000, 0), seed=seed, **settings, **SETTINGS.get(variant, {}))
+        with learn.no_bar(), learn.no_logging():
+            fit(learn, epochs)
+        score(model := learn.model.cpu(), case, seed, out)
+    if (kind, variant) == ("detector", "whole"):  # these two change only how the trained model is used
+        with patched("clear-pixels-vote"):
+            score(model, f"{kind}/{data}/clear-pixels-vote", seed, out)
+        for parameter in (*model.encoder.transformer.parameters(), *model.affine.parameters()):
+            parameter.data.zero_()
+        score(model, f"{kind}/{data}/zeroed", seed, out)
+
+
+def summarise(out: Path) -> None:
+    """A table of means and standard deviations over seeds, and a picture of the first seed's templates on `pairs`."""
+    results = [json.loads(path.read_text()) for path in sorted(out.glob("*.json"))]
+    print("| Case | Seeds |", " | ".join(METRICS), "|")
+    for case in dict.fromkeys(each["what"] for each in results):
+        own = [each for each in results if each["what"] == case]
+        columns = [[each[name] for each in own if name in each] for name in METRICS]
+        cells = [f"{statistics.mean(each):.3f} ± {statistics.pstdev(each):.3f}" if each else "" for each in columns]
+        print(f"| {case} | {len(own)} |", " | ".join(cells), "|")
+    names = [name for name in CASES["plain/pairs"].split() if (out / f"plain_pairs_{name}_0.safetensors").exists()]
+    picture = Image.new("RGB", (760, 52 * max(len(names), 1)), "white")
+    for row, name in enumerate(names):
+        alpha = load_file(out / f"plain_pairs_{name}_0.safetensors")["alpha"]
+        picture.paste(rows([F.interpolate(alpha[:, None], 48, mode="bilinear")], zoom=1), (130, 52 * row))
+        ImageDraw.Draw(picture).text((4, 52 * row + 18), name, "black", font_size=13)
     picture.convert("L").save(out / "ablations.png")
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, [*SETTINGS, *PATCHES], None)
-    for case in options.cases:
-        name, _, seed = case.partition(":")
-        with ExitStack() as patches:
-            for target in PATCHES.get(name, []):
-                patches.enter_context(patch.object(*target))
-            learn = sn.learner("shapes", seed=int(seed or 0), proposals="regions", **SETTINGS.get(name, {}))
-            with learn.no_bar(), learn.no_logging():
-                fit(learn, epochs=2)
-            model, test = learn.model.cpu(), learn.test_images.sample(200)
-            report_quality(f"without {case}", model, test)
-            keep(model, test, options.out / f"without-{case.replace(':', '-')}")
-    sheet(options.out)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("prefixes", nargs="*", default=[""])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--out", type=Path, default=Path("runs/ablations"))
+    options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+    cases = [f"{group}/{variant}" for group, variants in CASES.items() for variant in variants.split()]
+    for seed in options.seeds:
+        for case in cases:
+            if case.startswith(tuple(options.prefixes)):
+                run(case, seed, options.out)
+    summarise(options.out)

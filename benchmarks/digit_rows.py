@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 import scae_nb as sn
 
 GAPS = -1, 4  # pixels between neighbours' inked columns: a third of the pairs have none, or overlap
-INK = 0.3  # the least brightness of a pixel that is scored
+INK = 0.5  # the least brightness of an inked pixel
 
 
 def digit_rows(images: torch.Tensor, labels: list[str], n: int):

@@ -14,7 +14,6 @@ from common import DEVICE, Intrude, median_ms, one_step, peak_mb, step_ms
 import scae_nb as sn
 from scae_nb.capsnet.routing import ClassCapsules, squash
 from scae_nb.data.splits import splits
-from scae_nb.training.autoencoders import Chores
 from scae_nb.training.replay import QuickLearner
 from scae_nb.training.runs import train
 
@@ -49,16 +48,12 @@ def steps(options):
         learn = sn.learner(digits(n), "scae-paper", **more)
         with learn.no_bar(), learn.no_logging():
             learn.fit(200 // n)
-        learn.remove_cb(Chores)  # it comes 11 times in a run of any length, and `overhead` counts it
         yield f"scae-paper, MNIST, after 200 steps{note}", beside(learn, "scae", options)
         if DEVICE == "cuda" and not more:
             yield "scae-paper, without replay", beside(learn.add_cb(Intrude()), "scae", options)
         if more:
-            adam = sn.learner(digits(n), learn.model, optimizer="adam", upkeep=False, **more)
+            adam = sn.learner(digits(n), learn.model, optimizer="adam", **more)
             yield f"scae-paper, with Adam for RMSprop{note}", beside(adam, "scae", options)
-        else:
-            noise = sn.learner(torch.rand(len(digits(n)), 1, 28, 28), learn.model, upkeep=False)
-            yield "scae-paper, noise: all 40 parts present", beside(noise, "scae", options)
         for name, batch in ("capsnet", 64), ("p4cnn", 128):
             for bfloat16 in (None, False)[: 2 - bool(more)]:
                 learn = sn.learner(digits(2 * n, batch, True), name, batch_size=batch, bfloat16=bfloat16, **more)
@@ -71,7 +66,7 @@ def steps(options):
 def likelihood(options):
     """Do the kernels and the CPU's short cuts change what 200 steps learn?"""
     images, test = digits(200), torch.stack(sn.read_images("mnist").take(range(1000))).to(DEVICE)
-    modules = "proposals.search", "objects.sets", "proposals.flood_fill"
+    modules = ("proposals.paper",)
     for what, slow in ("scae-paper", ()), ("with the plain renderer and no short cuts", modules):
         with ExitStack() as patches:
             for module in slow:

@@ -83,7 +83,7 @@ def test_a_trunk_that_was_swapped_by_hand_is_refused_when_it_is_saved(own, tmp_p
         sn.SCAEConfig(proposals=nn.Linear)
 
 
-@pytest.mark.parametrize("stage", ["voting", "rigid", "clustered"])
+@pytest.mark.parametrize("stage", ["voting", "rigid", "clustered", "hough"])
 def test_no_weight_changes_what_an_output_means(stage):
     model, batch = sn.build("scae", n_objects=10, object_stage=stage).eval(), sn.pad_images(list(sn.shapes(3)))
     for weight in (0, 2):
@@ -111,7 +111,8 @@ def test_format_1_gets_the_stage_that_its_settings_implied():
     ]
 
 
-KINDS = r"SCAE|GAN|Classifier|Routed|CapsNet\w*|GroupNet|\w+Panel|Regions|\w*Detector|Scenes|\w*Objects|ObjectCapsules"
+KINDS = r"SCAE|GAN|Classifier|Routed|CapsNet\w*|GroupNet|\w+Panel|"
+KINDS += r"Regions|Attention|PaperEncoder|\w*Detector|Scenes|\w*Objects|ObjectCapsules"
 ASKS = rf"(isinstance|issubclass)\(.*\b({KINDS})\b| is (not )?({KINDS})\b|\.(proposals|object_stage) (==|!=|in )"
 
 

@@ -13,6 +13,7 @@ CASES = [
     ("scae", {"n_objects": 3, "shaded_backdrop": True, "template_color": "colored", "alpha": False}),
     ("scae", {"color": "categorical", "binding": "fixed", "n_objects": 3}),
     ("scae-fashion", {}),
+    ("scae-plain", {}),
     ("scae-paper", {}),
     ("capsnet", {}),
     ("capsnet-lite", {}),

@@ -9,8 +9,8 @@ from torch import nn
 from torch.testing import assert_close
 
 import scae_nb as sn
-from scae_nb.capsnet.fourier import fourier_conv
 from scae_nb.core.classifier import Classifier
+from scae_nb.core.fourier import fourier_conv
 from scae_nb.gconv.groups import equivariance_error, group_of
 from scae_nb.gconv.layers import GroupConv, LiftingConv, OrientationPool, SpatialPool
 from scae_nb.gconv.norm import GroupBatchNorm

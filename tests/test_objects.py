@@ -40,6 +40,7 @@ def check_padding(model, scenes):
     assert together.presence[-1].max() < 1e-6 and (together.owner[:, model.config.n_affine :] == -1).all()
     for index, image in enumerate(scenes):
         alone = model.parse(image[None]).objects
+        alone = alone.widened(together.kind.shape[1], int(together.kind.max()) + 1)  # as the image with most repeats
         assert_close(alone.presence[0], together.presence[index], atol=1e-4, rtol=0)
         assert torch.equal(alone.owner[0], together.owner[index])
         there = alone.presence[0] > 0.5
@@ -66,8 +67,8 @@ def test_presets_on_odd_images(name, tmp_path):
     assert torch.equal(sn.load(tmp_path).parse(images).objects.presence, model.parse(images).objects.presence)
 
 
-def test_the_papers_canvas_does_not_show():
-    model, image = sn.build("scae-paper"), torch.zeros(16, 1, 20, 30)
+def test_the_canvas_of_regions_does_not_show():
+    model, image = sn.build("scae", color="mono", whole_parts=False, shift=6), torch.zeros(16, 1, 20, 30)
     image[..., 3:7, 20:24] = 1
     for scene in (model(image).scene, model.parse(image, refine=0)):
         assert_close(
@@ -146,3 +147,14 @@ def test_records_list_each_objects_parts(assembled):
         owned = [part for each in line["objects"] for part in each["parts"]]
         assert len(set(owned)) == len(owned)
         assert set(owned) <= {part["capsule"] for part in line["parts"] if not part["background"]}
+
+
+@pytest.mark.parametrize("assembled", ["select"], indirect=True)
+def test_a_layout_is_found_as_often_as_it_occurs(assembled):
+    model, crowds = assembled[0], Composites(8, seed=5, objects=(5, 5))
+    assert sn.evaluate(model, crowds)["owner_ari"] > 0.9
+
+    tile = assembled[1][0]
+    once, often = (model.parse(each[None]).objects for each in (tile, tile.repeat(1, 3, 4)))
+    kinds = [each.kind[each.presence > 0.5].tolist() for each in (once, often)]
+    assert len(kinds[0]) == 2 and sorted(12 * kinds[0]) == sorted(kinds[1])

@@ -27,7 +27,8 @@ RECIPES = {
     "parts": "--set proposals=regions",
     "search": OBJECTS,
     "views": f"{OBJECTS} --model scae-mnist --set n_classes=2",
-    "paper": f"{OBJECTS} --model scae-paper --set n_affine=8",
+    "plain": "--model scae-plain --set width=16",
+    "paper": f"{OBJECTS} --model scae-paper --set n_affine=8 --set width=16",
 }
 
 

@@ -13,8 +13,8 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-from .fourier import fourier_conv
 from .routing import squash
+from ..core.fourier import fourier_conv
 from ..core.padding import checkable
 
 # %% ../../nbs/3_capsnet/03_layers.ipynb #762a6654

@@ -74,7 +74,8 @@ def train(
         Option(
             help="scae (the default), scae-plain, scae-mnist, scae-fashion, scae-arc, scae-paper; "
             "capsnet, capsnet-lite; z2cnn, p4cnn, p4cnn-best, p4cnn-drop, p4cnn-no-drop, "
-            "p4cnn-rotation-pooling, p4mcnn; allcnn or resnet44, also with -p4 or -p4m; gan, gan-p4; or a run's folder to fine-tune."
+            "p4cnn-rotation-pooling, p4mcnn; allcnn or resnet44, also with -p4 or -p4m; "
+            "gan, gan-p4; or a run's folder to fine-tune."
         ),
     ] = None,
     epochs: Annotated[int | None, Option(min=1, help="Passes over the data.  [default: the recipe's]")] = None,

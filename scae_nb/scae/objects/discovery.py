@@ -129,4 +129,6 @@ class RigidObjects(ObjectCapsules):
             guesses = guess(plans, parts, self.layouts.symmetry, config.slack, config.repeats)
             gain, pose, _ = assemble(plans, parts, guesses, config.repeats)
         logits = logits.repeat(1, gain.shape[1] // config.n_objects)
-        return (logits / 4).tanh() + torch.where(gain > 0, 3 + 2 * gain, -8), pose
+        logits = (logits / 4).tanh() + torch.where(gain > 0, 3 + 2 * gain, -8)
+        spare = (gain == 0) & (torch.arange(gain.shape[1], device=gain.device) >= config.n_objects)
+        return logits.masked_fill(spare, -1e4), pose.masked_fill(spare[..., None, None], 0)  # as if it were padding

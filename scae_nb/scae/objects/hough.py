@@ -179,7 +179,7 @@ class HoughObjects(ObjectStage):
         self.embed = nn.Linear(_DESCRIPTOR, 32)
 
     def recipe(self) -> dict[str, Any]:
-        return {"batch_size": 128, "lr": 6e-3, "weight_decay": 0.01, "template_boost": 10, "redrawn": 8}
+        return {"batch_size": 96, "lr": 8e-3, "weight_decay": 0.01, "template_boost": 8, "redrawn": 8}
 
     def chores(self, upkeep: Upkeep) -> list[Chore]:
         return [Chore("regroup", regroup_times(self.config), _regroup, 10)] if upkeep.learns else []

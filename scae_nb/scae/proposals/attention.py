@@ -87,7 +87,8 @@ class Attention(Proposals):
 
     def propose(self, images: Tensor, mask: Tensor, shared: Shared, chance: Chance | None) -> Proposed:
         config, n = self.config, self.config.n_affine
-        seen = attend(self.trunk, self.queries, config.space.encode(images).to(self.codes.dtype), mask)
+        pixels = config.space.encode(images).to(self.codes.dtype) * mask[:, None]
+        seen = attend(self.trunk, self.queries, pixels, mask)
         tokens = self.transformer(self.describe(seen.features) + self.codes)
 
         center = seen.center[:, :n]

@@ -91,8 +91,8 @@ def _best_trial(pixels: Tensor, mask: Tensor, config: SCAEConfig, given: dict[st
 
 # %% ../../../nbs/2_scae/proposals/07_infer_settings.ipynb #135740f0
 BY_VIEWS = {"object_stage": "clustered", "width": 64, "n_features": 32, "contrast_weight": 0.5}
-BY_VOTES = {"object_stage": "hough", "more_capsules": True, "object_width": 48, "n_votes": 12, "view_clutter": 0.2}
-BY_VOTES |= {"contrast_weight": 0.5, "agreement_weight": 2}
+BY_VOTES = {"object_stage": "hough", "more_capsules": True, "object_width": 48, "n_votes": 12, "view_clutter": 0.1}
+BY_VOTES |= {"contrast_weight": 0.5, "agreement_weight": 5}
 _STAGES = BY_VIEWS, BY_VOTES
 _MOST_LITTER = 0.2  # the share of the foreground in specks: sprites leave few, and textures many
 _LEAST_SPRITE = 6  # pixels; anything smaller has no shape to speak of
