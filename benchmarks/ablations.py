@@ -10,6 +10,7 @@ import argparse
 import json
 import statistics
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
@@ -39,7 +40,7 @@ MODELS = {  # settings, and epochs of 8,000 scenes
 }
 ON_PAIRS = "uniform-presence soft-binding mlp clear-pixels-vote static-background derived-alpha flat-start"
 CASES = {
-    "plain/pairs": f"whole {ON_PAIRS} no-center no-compact no-smooth no-shadow no-spread",
+    "plain/pairs": f"whole {ON_PAIRS} no-center no-compact no-smooth no-spread",
     "plain/mirrored": "whole signed-scale",
     "plain/sizes": "whole sigmoid-scale",
     "detector/shapes": "whole signed-scale sigmoid-scale mlp",
@@ -48,6 +49,7 @@ CASES = {
 METRICS = "template_iou", "psnr", "ari_fg", "count_accuracy", "raw_psnr", "raw_ari_fg", "raw_count_accuracy"
 
 
+@cache
 def scenes(data: str, n: int, seed: int):
     drawn = sn.shapes(n, seed=seed, **DATA[data])
     if data != "mirrored":
@@ -82,9 +84,7 @@ def run(case: str, seed: int, out: Path) -> None:
         with learn.no_bar(), learn.no_logging():
             fit(learn, epochs)
         score(model := learn.model.cpu(), case, seed, out)
-    if (kind, variant) == ("detector", "whole"):  # these two change only how the trained model is used
-        with patched("clear-pixels-vote"):
-            score(model, f"{kind}/{data}/clear-pixels-vote", seed, out)
+    if (kind, variant) == ("detector", "whole"):
         for parameter in (*model.encoder.transformer.parameters(), *model.affine.parameters()):
             parameter.data.zero_()
         score(model, f"{kind}/{data}/zeroed", seed, out)

@@ -93,7 +93,6 @@ def _best_trial(pixels: Tensor, mask: Tensor, config: SCAEConfig, given: dict[st
 BY_VIEWS = {"object_stage": "clustered", "width": 64, "n_features": 32, "contrast_weight": 0.5}
 BY_VOTES = {"object_stage": "hough", "more_capsules": True, "object_width": 48, "n_votes": 12, "view_clutter": 0.1}
 BY_VOTES |= {"contrast_weight": 0.5, "agreement_weight": 5}
-_STAGES = BY_VIEWS, BY_VOTES
 _MOST_LITTER = 0.2  # the share of the foreground in specks: sprites leave few, and textures many
 _LEAST_SPRITE = 6  # pixels; anything smaller has no shape to speak of
 _MOST_SPREAD = 12  # of the sprites' areas; the patches of a mosaic come in all sizes
@@ -142,7 +141,7 @@ def infer_settings(images: Images, given: dict[str, Any]) -> dict[str, Any]:
         found["stretch_weight"] = 30
     if config.n_objects:
         found["n_classes"] = max(min(config.n_classes, config.n_objects), 2)
-        own = BY_VOTES if sparse else BY_VIEWS | {"view_angle": 7, "view_flip": True}  # a photo survives a mirror
-        named = given.get("object_stage", own["object_stage"])
-        found |= own if named == own["object_stage"] else next((each for each in _STAGES if named in each.values()), {})
+        by_votes = given["object_stage"] == "hough" if "object_stage" in given else sparse
+        found |= BY_VOTES if by_votes else BY_VIEWS
+        found |= {} if sparse else {"view_angle": 7, "view_flip": True}  # a photo survives a mirror
     return trial.settings | found | {"n_affine": max(24 - config.n_similarity, 1)} | given
