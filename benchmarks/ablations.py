@@ -28,19 +28,21 @@ from scae_nb.training.runs import fit
 SMALL = {"upright": True, "sides": (28, 28), "objects": (1, 2), "scales": (0.7, 1.0)}
 DATA = {
     "pairs": SMALL,
+    "counts": SMALL,
     "mirrored": SMALL | {"objects": (1, 1)},  # half of these images are mirrored
     "sizes": SMALL | {"objects": (1, 1), "scales": (0.5, 1.7)},
     "shapes": {},
 }
 PLAIN = {"model": "scae-plain", "width": 32, "n_affine": 3, "part_size": 16, "template_size": 16}
 MODELS = {  # settings, and epochs of 8,000 scenes
-    "plain": (PLAIN, 3),
+    "plain": (PLAIN, 2),
     "detector": ({"proposals": "detector"}, 1),
     "regions": ({"proposals": "regions"}, 2),
 }
-ON_PAIRS = "uniform-presence soft-binding mlp clear-pixels-vote static-background derived-alpha flat-start"
+ON_PAIRS = "soft-binding mlp clear-pixels-vote static-background derived-alpha flat-start"
 CASES = {
-    "plain/pairs": f"whole {ON_PAIRS} no-center no-compact no-smooth no-spread",
+    "plain/pairs": f"whole {ON_PAIRS} no-center no-compact no-smooth no-spread no-balance",
+    "plain/counts": "whole uniform-presence",
     "plain/mirrored": "whole signed-scale",
     "plain/sizes": "whole sigmoid-scale",
     "detector/shapes": "whole signed-scale sigmoid-scale mlp",
@@ -79,6 +81,8 @@ def score(model: sn.SCAE, case: str, seed: int, out: Path) -> None:
 def run(case: str, seed: int, out: Path) -> None:
     kind, data, variant = case.split("/")
     settings, epochs = MODELS[kind]
+    if data == "counts":  # at the default price, a spare capsule is always worth keeping as a patch
+        settings = settings | {"presence_weight": 15}
     with patched(variant):
         learn = sn.learner(scenes(data, 8000, 0), seed=seed, **settings, **SETTINGS.get(variant, {}))
         with learn.no_bar(), learn.no_logging():

@@ -22,8 +22,8 @@ from common import DEVICE, report
 from fastprogress import fastprogress
 
 SECTIONS = {
+    "paper": speed_steps.paper,
     "steps": speed_steps.steps,
-    "likelihood": speed_steps.likelihood,
     "overhead": speed_steps.overhead,
     "routing": speed_steps.routing,
     "renderer": renderer.rows,

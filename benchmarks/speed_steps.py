@@ -3,7 +3,7 @@
 import os
 import statistics
 import time
-from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 from io import StringIO
 from pathlib import Path
 from unittest.mock import patch
@@ -41,19 +41,23 @@ def beside(learn, name: str, options) -> dict:
     return figures
 
 
+def paper(options):
+    n = 100 if DEVICE == "cuda" else 10
+    for more in [{}, {"compile": True}][: 1 + options.compile]:
+        note = ", compiled" * bool(more)
+        learn = sn.learner(digits(n), "scae-paper", seed=0, **more)
+        yield f"scae-paper, its first steps{note}", beside(learn, "scae", options)
+        with learn.no_bar(), learn.no_logging():
+            learn.fit(max(200 // n - 5, 1))
+        yield f"scae-paper, after 200 steps or more{note}", beside(learn, "scae", options)
+        if DEVICE == "cuda" and not more:
+            yield "scae-paper, without replay", beside(learn.add_cb(Intrude()), "scae", options)
+
+
 def steps(options):
     n = 100 if DEVICE == "cuda" else 10
     for more in [{}, {"compile": True}][: 1 + options.compile]:
         note = ", compiled" * bool(more)
-        learn = sn.learner(digits(n), "scae-paper", **more)
-        with learn.no_bar(), learn.no_logging():
-            learn.fit(200 // n)
-        yield f"scae-paper, MNIST, after 200 steps{note}", beside(learn, "scae", options)
-        if DEVICE == "cuda" and not more:
-            yield "scae-paper, without replay", beside(learn.add_cb(Intrude()), "scae", options)
-        if more:
-            adam = sn.learner(digits(n), learn.model, optimizer="adam", **more)
-            yield f"scae-paper, with Adam for RMSprop{note}", beside(adam, "scae", options)
         for name, batch in ("capsnet", 64), ("p4cnn", 128):
             for bfloat16 in (None, False)[: 2 - bool(more)]:
                 learn = sn.learner(digits(2 * n, batch, True), name, batch_size=batch, bfloat16=bfloat16, **more)
@@ -61,25 +65,6 @@ def steps(options):
                     f"{name}, {'bfloat16' if hasattr(learn, 'use_bfloat16') else 'float32'}{note}",
                     beside(learn, name, options),
                 )
-
-
-def likelihood(options):
-    """Do the kernels and the CPU's short cuts change what 200 steps learn?"""
-    images, test = digits(200), torch.stack(sn.read_images("mnist").take(range(1000))).to(DEVICE)
-    modules = ("proposals.paper",)
-    for what, slow in ("scae-paper", ()), ("with the plain renderer and no short cuts", modules):
-        with ExitStack() as patches:
-            for module in slow:
-                patches.enter_context(patch(f"scae_nb.scae.{module}.checkable", lambda _: False))
-                patches.enter_context(patch("scae_nb.scae.kernels.cpu_renderer.has_kernels", lambda _: False))
-            learn = sn.learner(images, "scae-paper", seed=0)
-            with learn.no_bar(), learn.no_logging():
-                learn.fit(1)
-        with torch.no_grad():
-            yield (
-                what,
-                {"steps": learn.train_iter, "log-likelihood": float(learn.model.eval()(test).log_likelihood.mean())},
-            )
 
 
 def overhead(options):

@@ -81,5 +81,5 @@ SETTINGS = {
     "flat-start": {"gaussian_start": 0},
     "no-search": {"search": False},
     "no-upkeep": {"upkeep": False},
-    **{f"no-{name}": {f"{name}_weight": 0} for name in ("center", "compact", "smooth", "spread", "blend")},
+    **{f"no-{name}": {f"{name}_weight": 0} for name in ("center", "compact", "smooth", "spread", "balance", "blend")},
 }

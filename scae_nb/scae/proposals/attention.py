@@ -19,7 +19,7 @@ from ...core.padding import size_of
 from ...core.plugins import plugin
 from ...data.images import Images
 from ..config import SCAEConfig
-from ..heads import Chance, Ground, Reading, RegionStats
+from ..heads import Capsules, Chance, Ground, Reading, RegionStats
 from .regions import Regions, small_images
 from .settings import AttentionSettings
 from ..stages import Proposals, Proposed, Shared, Start
@@ -61,6 +61,15 @@ _MASS = math.exp(2 / 3)  # in units of `min_area`, which starts a capsule's pres
 _UNMIRRORED = 4  # the logit at which a capsule's flip starts
 
 
+def _imbalance(capsules: Capsules, config: SCAEConfig) -> Float[Tensor, ""]:
+    "The KL divergence of the templates' shares of a batch's parts from equal shares."
+    n = config.n_templates
+    chances = capsules.logits[:, : config.n_affine, :n].softmax(2)
+    uses = (chances * capsules.probability[:, : config.n_affine, None].detach()).sum((0, 1))
+    shares = F.normalize(uses + 1e-6, 1, 0)
+    return (shares * (n * shares).log()).sum()
+
+
 class Attention(Proposals):
     "One learned attention map for each capsule."
 
@@ -98,4 +107,7 @@ class Attention(Proposals):
         flips = torch.stack([0 * ones, -_UNMIRRORED * ones], 2)[:, :, None]  # the scores of one template at one angle
         ground = Ground(tokens[:, n:], size_of(mask), seen.color[:, -1], slope=torch.zeros_like(center[:, 0]))
         proposed = shared.proposed(Reading(tokens[:, :n], stats, flips), ground, chance, mask)
-        return proposed._replace(terms={"spread": config.spread_weight * seen.spread[:, :n].mean() / config.part_size})
+        terms = {"spread": config.spread_weight * seen.spread[:, :n].mean() / config.part_size}
+        if config.binding == "select":
+            terms["balance"] = config.balance_weight * _imbalance(proposed.capsules, config)
+        return proposed._replace(terms=terms)

@@ -279,6 +279,17 @@ class Detector(Proposals):
         crisp = pad_images([torch.from_numpy(each.image.coverage % 1 == 0) for each in sights], scene.canvas)[0]
         return Proposed(scene, Capsules(scene.parts, choice, probability, *rest), crisp.to(mask.device))
 
+    def _unrefined(self, sight: Sight, shared: Shared) -> tuple[Instances, Parts]:
+        "The networks' parts. A region that the heads call absent goes to its neighbours, or it would leave a hole."
+        regions = instances_of(self.regions(sight), sight.image)
+        parts = self.capsules(sight, regions, shared, None).parts
+        if parts.presence.all():
+            return regions, parts
+        kept = np.r_[False, parts.presence[0].numpy(force=True) > 0][regions.labels]
+        labels = completed(regions.labels * kept, sight.image.coverage > 0.5, self.config.min_area)
+        regions = instances_of(labels, sight.image)
+        return regions, self.capsules(sight, regions, shared, None).parts
+
     def _parse_one(self, pixels: Picture, shared: Shared, effort: int) -> tuple[Parts, Array]:
         "One image's parts and backdrop."
         sight = self.see(self.foreground(pixels))
@@ -286,8 +297,7 @@ class Detector(Proposals):
             parse = self.explain(sight, shared.templates, effort)
             regions, parts = parse.found, self._refined_parts(sight, parse, shared)
         else:
-            regions = instances_of(self.regions(sight), sight.image)
-            parts = self.capsules(sight, regions, shared, None).parts
+            regions, parts = self._unrefined(sight, shared)
         side = min(max(8 * math.ceil(self.config.part_size / 5), 16), 64)  # of a mask: room for a large part
         alphas = shared.templates.alpha().float().cpu()
         parts = masked(parts.map(lambda each: each.cpu()), regions, sight.image.coverage, alphas, side, self.opaque)

@@ -51,6 +51,7 @@ class AttentionSettings(TrunkSettings):
     "Of attention."
 
     spread_weight: Weight = 0.3  # against an attention map that is spread over several parts
+    balance_weight: Weight = 0.03  # towards a batch that uses every template; for `select` binding
 
 
 @dataclass(frozen=True)
