@@ -27,13 +27,12 @@ from scae_nb.data.synthetic.constellations import constellations, point_error
 from scae_nb.scae.objects.discovery import RigidObjects, discover
 from scae_nb.scae.objects.sets import PartSet
 from scae_nb.scae.poses import compose_pose
-from scae_nb.scae.proposals.infer_settings import BY_VIEWS, BY_VOTES
+from scae_nb.scae.proposals.infer_settings import BY_VOTES
 
 CLASSES = {
     "mnist": {},
     "fashion-mnist": {"model": "scae-fashion"},
-    "mnist-clustered": BY_VIEWS | {"agreement_weight": 0.5, "view_clutter": 0.4, "object_width": 64, "n_votes": 6},
-    "mnist-rigid": {"object_stage": "rigid", "contrast_weight": 0, "agreement_weight": 0.5, "n_votes": 6},
+    "mnist-rigid": {"object_stage": "rigid", "contrast_weight": 0, "n_votes": 6, "n_objects": 10, "n_affine": 8},
     "mnist-paper": {"model": "scae-paper"},
 }
 COMPOSITES = {  # the scenes' options, and the model's settings
@@ -74,7 +73,7 @@ def classes(case: str, seed: int, minutes: float, run: Path) -> None:
         figures["turned_cluster_accuracy"] = kind_scores(seen, (presence(model, turned(test)), truth))[
             "cluster_accuracy"
         ]
-    if case in ("mnist", "mnist-clustered"):
+    if case == "mnist":
         figures |= row_scores(model, seen, test, truth)
     report(case, seed=seed, minutes=minutes, threads=torch.get_num_threads(), steps=learn.train_iter, **figures)
 

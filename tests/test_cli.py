@@ -129,7 +129,8 @@ def test_fine_tuning_and_own_masks(scae, photos, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("model", "source"), [("scae-mnist", "photos"), ("scae-paper", "photos"), ("scae-arc", "grid.json")]
+    ("model", "source"),
+    [("scae-mnist", "photos"), ("scae-plain", "photos"), ("scae-paper", "photos"), ("scae-arc", "grid.json")],
 )
 def test_presets(scae, photos, tmp_path, model, source):
     (tmp_path / "grid.json").write_text("[[0, 0, 0], [0, 4, 0]]")

@@ -20,7 +20,7 @@ from ...core.model import evaluating, full_precision
 from ...core.padding import mask_of, size_of
 from ...data.images import Images
 from ..config import SCAEConfig
-from .agreement import N_GROUPED, agreement_loss, regroup, regroup_times
+from .agreement import N_GROUPED, agreement_loss, check_classes, regroup, regroup_times
 from .capsules import Explanation, ObjectStage
 from .collages import collages, ink_centers, ink_places
 from .sets import PartSet, Standardize, unit_of
@@ -86,7 +86,7 @@ def group_votes(centers: Float[np.ndarray, "vote axis"], radius: float) -> Int[n
         seeds[alone] = np.where(gap < 2 * radius, peaks[nearest], seeds[alone])
     return seeds
 
-# %% ../../../nbs/2_scae/objects/09_hough.ipynb #c2a29623
+# %% ../../../nbs/2_scae/objects/09_hough.ipynb #19500672
 def _ranks(keys: Int[Tensor, " n"], values: Float[Tensor, " n"]) -> Int[Tensor, " n"]:
     "How many entries with the same key come before each, when the largest values come first."
     order = values.float().round(decimals=4).argsort(descending=True, stable=True)
@@ -114,16 +114,17 @@ def elect(ballots: Ballots, parts: PartSet, radius: Float[Tensor, " batch"], con
     seeds = torch.from_numpy(group_votes(apart.double().numpy(force=True), 1)).to(image.device)
     seeds, group = seeds.unique(return_inverse=True)
 
-    def mean(values: Tensor) -> Tensor:
-        return values.new_zeros(len(seeds), *values.shape[1:]).index_add(
-            0, group, (values.t() / group.bincount()[group]).t()
-        )
+    def total(values: Tensor) -> Tensor:
+        return values.new_zeros(len(seeds), *values.shape[1:]).index_add(0, group, values)
 
-    pose, center, kind = parts.pose[image, capsule], mean(centers), mean(logits).argmax(1)
+    n_members = group.bincount()
+    center = total(centers) / n_members[:, None]
+    kind = total(logits).argmax(1)
     error = centers - center[group]
     probability = (-0.5 * error.square().sum(1) / radius[image] ** 2).exp()
-    presence = 1 - (group.bincount() * mean((-_ONE_VOTE * probability).log1p())).exp()
-    size = mean((pose[..., 2] - center[group]).norm(dim=1) + reach_of(pose))
+    presence = 1 - total((-_ONE_VOTE * probability).log1p()).exp()
+    pose = parts.pose[image, capsule]
+    size = total((pose[..., 2] - center[group]).norm(dim=1) + reach_of(pose)) / n_members
 
     slot = kind + config.n_classes * _ranks(image[seeds] * config.n_classes + kind, presence)
     kept = (presence > 0.5) | (slot < config.n_objects)
@@ -170,6 +171,11 @@ class HoughObjects(ObjectStage):
     "Objects that their strokes vote for."
 
     Settings: Any = HoughSettings
+
+    @classmethod
+    def settle(cls, config: SCAEConfig) -> dict[str, Any]:
+        check_classes(config)
+        return {}
 
     def __init__(self, config: SCAEConfig) -> None:
         super().__init__(config)
