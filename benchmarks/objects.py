@@ -39,7 +39,7 @@ COMPOSITES = {  # the scenes' options, and the model's settings
     "composites": ({}, {}),
     "composites-five": ({"objects": (1, 5)}, {}),
     "composites-signs": ({"family": "signs", "vocabulary": 7, "objects": (1, 5)}, {}),
-    "composites-fixed": ({"unique": True}, {"binding": "fixed"}),
+    "composites-fixed": ({"unique": True}, {"binding": "fixed", "repeats": False}),
     "composites-hough": ({}, BY_VOTES | {"n_classes": 4, "batch_size": 32}),
 }
 SKIES = {"constellations": 0.0, "constellations-noisy": 0.01}
@@ -95,7 +95,7 @@ def composites(case: str, seed: int, minutes: float, run: Path) -> None:
 
 def skies(case: str, seed: int, minutes: float, run: Path) -> None:
     torch.manual_seed(seed)
-    config = sn.SCAEConfig(n_affine=11, n_templates=1, n_objects=6, n_votes=5, object_features=False)
+    config = sn.SCAEConfig(n_affine=11, n_templates=1, n_objects=6, n_votes=5, object_features=False, repeats=False)
     capsules, start, step = RigidObjects(config), time.monotonic(), 0
     optimizer = torch.optim.Adam(capsules.parameters())
     while (spent := (time.monotonic() - start) / (60 * minutes)) < 1:
