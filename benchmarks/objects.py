@@ -38,7 +38,7 @@ CLASSES = {
 COMPOSITES = {  # the scenes' options, and the model's settings
     "composites": ({}, {}),
     "composites-five": ({"objects": (1, 5)}, {}),
-    "composites-signs": ({"family": "signs", "vocabulary": 7, "objects": (1, 5)}, {}),
+    "composites-signs": ({"family": "signs", "vocabulary": 7}, {"repeats": False}),
     "composites-fixed": ({"unique": True}, {"binding": "fixed", "repeats": False}),
     "composites-hough": ({}, BY_VOTES | {"n_classes": 4, "batch_size": 32}),
 }
