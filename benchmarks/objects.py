@@ -67,6 +67,8 @@ def classes(case: str, seed: int, minutes: float, run: Path) -> None:
     learn = trained(name, minutes, seed=seed, **{"model": "scae-mnist"} | CLASSES[case])
     model, ((train, names), (test, truth)) = learn.model.cpu().eval(), labelled(name)
     keep(model, learn.test_images, run)
+    if case == "mnist-rigid":  # whose search is slow, and whose result is not close
+        train, names, test, truth = train[:2000], names[:2000], test[:2000], truth[:2000]
     seen = presence(model, train), names
     figures = kind_scores(seen, (presence(model, test), truth)) | sn.evaluate(model, test[:1000])
     if case == "mnist":

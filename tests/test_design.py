@@ -90,7 +90,7 @@ def test_no_weight_changes_what_an_output_means(stage):
         weights = {name: weight for name in model.settings() if name.endswith("_weight")}
         other = sn.build("scae", **model.settings() | weights).eval()
         other.load_state_dict(model.state_dict(), strict=False)  # contrast has a head of its own
-        assert_close(vars(other.parse(*batch).objects), vars(model.parse(*batch).objects))
+        assert_close(vars(other.parse(*batch, 0).objects), vars(model.parse(*batch, 0).objects))
 
 
 def test_no_preset_has_an_unused_setting():

@@ -85,10 +85,10 @@ def test_views_redraw_every_size_and_group_a_small_dataset(monkeypatch):
         def before_batch(self):
             widths.extend(self.xb[1][:, 0].sum(1).tolist())
 
-    widths, groupings, regroup = [], [], agreement.regroup
-    monkeypatch.setattr(agreement, "regroup", lambda *arguments: groupings.append(regroup(*arguments)))
+    widths, groupings, group = [], [], agreement.neighbor_groups
+    monkeypatch.setattr(agreement, "neighbor_groups", lambda *given: groupings.append(given) or group(*given))
     scenes = [torch.rand(1, 8, 8 + index % 16) for index in range(70)]
-    fitted(scenes, 16, model="scae-mnist", bs=32, redrawn=4, object_width=8, object_layers=1, cbs=Watch())
+    fitted(scenes, 16, model="scae-mnist", bs=32, redrawn=4, object_width=8, cbs=Watch())
     assert set(widths) == set(range(8, 24)) and groupings
 
 
@@ -116,7 +116,7 @@ def test_objects_cluster_better_than_pixels():
     kinds = [int(scenes.truth(index).shapes[0]) for index in range(len(scenes))]
     pairs = [(image, kind) for image, kind in zip(scenes, kinds) if kind in (3, 4, 5)]
     train, test = pairs[100:], pairs[:100]
-    settings = {"n_objects": 6, "n_classes": 3, "object_width": 32, "object_layers": 1, "view_angle": 180}
+    settings = {"n_objects": 6, "n_classes": 3, "object_width": 32, "view_angle": 180}
     model = fitted(train, 24, model="scae-mnist", batch_size=64, redrawn=4, view_clutter=0, **settings).model
     pixels = [(torch.stack([x.flatten() for x, _ in each]), [str(y) for _, y in each]) for each in (train, test)]
     learned = sn.evaluate(model, test, refine=0, train=train)["cluster_accuracy"]

@@ -104,6 +104,8 @@ class GroupConv(nn.Module):
         if planes.shape[2:] == filters.shape[1:3] and not self.padding:  # one place, where a plain product is quicker
             planes = F.linear(planes.permute(0, 2, 3, 1).flatten(1), filters.flatten(1), bias)[..., None, None]
         else:
+            if filters.shape[1:3] == (1, 1) and not self.padding:  # with a stride, oneDNN's backward can crash on AVX2
+                planes, stride = planes[..., ::stride, ::stride], 1
             planes = F.conv2d(planes, filters.permute(0, 3, 1, 2), bias, stride, self.padding)
         return torch.unflatten(planes, 1, (-1, self.order))
 
